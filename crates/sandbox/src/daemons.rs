@@ -88,7 +88,8 @@ impl Cluster {
         }
 
         // Slurm listens on the address of the host's name, so this is what keeps it on loopback.
-        self.write("etc/hosts", "127.0.0.1 sandbox localhost\n127.0.0.2 backup\n");
+        let nodes: String = (1..=Ports::MAX_NODES).map(|node| format!(" n{node}")).collect();
+        self.write("etc/hosts", &format!("127.0.0.1 sandbox localhost{nodes}\n127.0.0.2 backup\n"));
         if slurm_version() >= (23, 11) {
             let plugin = if slurm_version() >= (24, 5) { "disabled" } else { "cgroup/v1" };
             self.write("etc/cgroup.conf", &format!("CgroupPlugin={plugin}\n"));

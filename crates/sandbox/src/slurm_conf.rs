@@ -81,9 +81,8 @@ pub(crate) fn slurm_conf(plan: &Builder, ports: &Ports, controller: &str) -> Str
     text.extend(plan.backup.then(|| "SlurmctldHost=backup(127.0.0.2)".to_owned()));
     text.extend(lines.0);
     text.extend(plan.each_node().enumerate().map(|(index, (name, kind))| {
-        let (host, port) = if plan.slurmd { ("sandbox", index) } else { (name.as_str(), 0) };
-        let port = ports.node(port);
-        format!("NodeName={name} NodeHostname={host} NodeAddr=127.0.0.1 Port={port} {kind}")
+        let port = ports.node(if plan.slurmd { index } else { 0 });
+        format!("NodeName={name} NodeAddr=127.0.0.1 Port={port} {kind}")
     }));
     text.extend(plan.partitions.iter().map(|partition| format!("PartitionName={partition}")));
     text.join("\n") + "\n"
