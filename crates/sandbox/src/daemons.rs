@@ -35,7 +35,8 @@ impl Cluster {
 
         cluster.lay_out(&plan).context("laying out its folder")?;
         cluster.write_configuration();
-        cluster.start_munge()?;
+        cluster.write_munge_key()?;
+        cluster.start_munge("munge");
         if plan.slurmdbd {
             cluster.start_database(&plan)?;
         }
@@ -106,8 +107,15 @@ impl Cluster {
 
     pub(crate) fn write_configuration(&self) {
         let plan = self.plan.lock();
-        let write = |name, text: String| self.write(name, &self.expand(&text));
-        write("etc/slurm.conf", slurm_conf(&plan, &self.ports, "slurmctld"));
+        let write = |name: &str, text: String| self.write(name, &self.expand(&text));
+        let conf = slurm_conf(&plan, &self.ports, "slurmctld");
+        // Each node has its own munged: a shared one would take a job's credential for a replay
+        // when a second node presents it.
+        for (node, _) in plan.each_node().filter(|_| plan.slurmd) {
+            let conf = conf.replace("munge.socket", &format!("munge-{node}.socket"));
+            write(&format!("etc/{node}.conf"), conf);
+        }
+        write("etc/slurm.conf", conf);
         if plan.backup {
             write("etc/backup.conf", slurm_conf(&plan, &self.ports, "backup"));
         }
@@ -155,18 +163,22 @@ impl Cluster {
         });
     }
 
-    fn start_munge(&self) -> Result<()> {
+    fn write_munge_key(&self) -> Result<()> {
         let mut key = [0; 128];
         fs::File::open("/dev/urandom")?.read_exact(&mut key)?;
         fs::create_dir(self.path("munge"))?;
         set_mode(&self.path("munge"), 0o700)?;
         fs::write(self.path("munge/key"), key)?;
-        set_mode(&self.path("munge/key"), 0o600)?;
-        let command = "munged --foreground --force --key-file=$D/munge/key --seed-file=$D/munge/seed \
-                       --socket=$D/run/munge.socket --pid-file=$D/run/munged.pid";
-        self.spawn("munged", &command.split(' ').collect::<Vec<_>>());
-        self.wait_for_daemon("munged", || self.path("run/munged.pid").exists());
-        Ok(())
+        set_mode(&self.path("munge/key"), 0o600)
+    }
+
+    fn start_munge(&self, name: &str) {
+        let command = format!(
+            "munged --foreground --force --key-file=$D/munge/key --seed-file=$D/munge/{name}.seed \
+             --socket=$D/run/{name}.socket --pid-file=$D/run/{name}.pid"
+        );
+        self.spawn(name, &command.split(' ').collect::<Vec<_>>());
+        self.wait_for_daemon(name, || self.path(&format!("run/{name}.pid")).exists());
     }
 
     /// Starts slurmd on each node that has none yet, and waits until the controller knows it.
@@ -175,7 +187,9 @@ impl Cluster {
         let nodes = plan.each_node().map(|(name, _)| name).filter(|_| plan.slurmd);
         let new: Vec<_> = nodes.filter(|name| !self.daemons.lock().contains_key(name)).collect();
         for node in &new {
-            self.spawn(node, &[&slurm_daemon("slurmd"), "-D", "-N", node]);
+            self.start_munge(&format!("munge-{node}"));
+            let conf = format!("SLURM_CONF=$D/etc/{node}.conf");
+            self.spawn(node, &[&conf, &slurm_daemon("slurmd"), "-D", "-N", node]);
         }
         for node in &new {
             self.wait_for_daemon(node, || {
