@@ -1,6 +1,7 @@
 //! The policy, the ledger of usage and the one decision. Nothing here touches Slurm.
 #![forbid(unsafe_code)]
 
+pub mod file;
 pub mod identity;
 pub mod limit;
 pub mod policy;

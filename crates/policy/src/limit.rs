@@ -67,7 +67,7 @@ impl Limit {
             Self::Memory => {
                 let (size, unit) = [(1 << 20, "T"), (1 << 10, "G")]
                     .into_iter()
-                    .find(|(size, _)| amount > 0 && amount % size == 0)
+                    .find(|(size, _)| amount > 0 && amount.is_multiple_of(*size))
                     .unwrap_or((1, "M"));
                 format!("{}{unit}", amount / size)
             }

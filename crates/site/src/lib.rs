@@ -1,1 +1,12 @@
-//! slurm-quota.
+//! The controller's host as slurm-quota sees it: policy files and the name service.
+#![forbid(unsafe_code)]
+
+mod directory;
+mod last_good;
+mod name_service;
+mod watch;
+mod writers;
+
+pub use directory::{Directory, spawn_without_signals};
+pub use name_service::{NameService, look_up_user};
+pub use watch::{PolicyUpdate, PolicyWatch};

@@ -1,0 +1,98 @@
+//! Maui's names for limits.
+
+use once_cell::sync::Lazy;
+
+use crate::Map;
+use crate::file::nearest;
+use crate::limit::{Limit, Scope};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Part {
+    Policy,
+    Hard,
+    Soft,
+}
+
+/// The 54 early-style parameters.
+pub static EARLY: Lazy<Map<String, (Scope, Limit, Part)>> = Lazy::new(|| {
+    let limits = [
+        ("JOB", Limit::Jobs),
+        ("PROC", Limit::Cpus),
+        ("NODE", Limit::Nodes),
+        ("PROCSECOND", Limit::CpuSeconds),
+        ("JOBQUEUED", Limit::Queued),
+        ("PE", Limit::Pe),
+    ];
+    let mut names = Map::default();
+    for scope in [Scope::User, Scope::Group, Scope::Account] {
+        for (what, limit) in limits {
+            let stem = format!("MAX{what}PER{}", scope.key().to_uppercase());
+            names.insert(format!("{stem}POLICY"), (scope, limit, Part::Policy));
+            names.insert(format!("{stem}COUNT"), (scope, limit, Part::Hard));
+            names.insert(format!("S{stem}COUNT"), (scope, limit, Part::Soft));
+        }
+    }
+    names
+});
+
+const ATTRIBUTES: [(&str, Limit); 7] = [
+    ("MAXJOB", Limit::Jobs),
+    ("MAXPROC", Limit::Cpus),
+    ("MAXNODE", Limit::Nodes),
+    ("MAXPS", Limit::CpuSeconds),
+    ("MAXPE", Limit::Pe),
+    ("MAXIJOB", Limit::Queued),
+    ("MAXMEM", Limit::Memory),
+];
+
+/// Real limits, which must not be offered a near miss that means something else.
+const NOT_OURS: [&str; 7] =
+    ["MAXWC", "MAXIPROC", "MAXINODE", "MAXIPS", "MAXIPE", "MAXIWC", "MAXIMEM"];
+
+/// The lines that carry later-style limits. `Total` stands for a class.
+const CREDENTIALS: [(&str, Scope); 4] = [
+    ("USERCFG", Scope::User),
+    ("GROUPCFG", Scope::Group),
+    ("ACCOUNTCFG", Scope::Account),
+    ("CLASSCFG", Scope::Total),
+];
+
+pub fn attribute(name: &str) -> Option<Limit> {
+    let name = if name == "MAXJOBQUEUED" { "MAXIJOB" } else { name };
+    ATTRIBUTES.iter().find(|(known, _)| *known == name).map(|(_, limit)| *limit)
+}
+
+pub fn credential(name: &str) -> Option<Scope> {
+    CREDENTIALS.iter().find(|(known, _)| *known == name).map(|(_, scope)| *scope)
+}
+
+/// The `USER` of `MAXJOB[USER]` and `MAXJOBPERUSER`.
+pub fn per(word: &str) -> Option<Scope> {
+    match word.trim().to_ascii_uppercase().as_str() {
+        "USER" => Some(Scope::User),
+        "GROUP" => Some(Scope::Group),
+        "ACCT" | "ACCOUNT" => Some(Scope::Account),
+        _ => None,
+    }
+}
+
+/// The name that was probably meant.
+pub fn near_miss(name: &str) -> Option<&'static str> {
+    if NOT_OURS.contains(&name) || name.starts_with("OMAX") || name.contains('.') {
+        return None;
+    }
+    let later = ATTRIBUTES.iter().map(|known| known.0).chain(CREDENTIALS.map(|known| known.0));
+    let others = ["ONLIMIT", "MAXJOBPERUSER", "MAXPROCPERUSER", "MAXNODEPERUSER"];
+    nearest(name, later.chain(others).chain(EARLY.keys().map(String::as_str)))
+}
+
+/// Whether a parameter or attribute that we do not know throttles jobs in Maui, or overrides that.
+pub fn sounds_like_a_limit(name: &str) -> bool {
+    let capped = ["MAX", "SMAX", "OMAX", "SYSTEMMAX"].iter().find_map(|max| name.strip_prefix(max));
+    capped.is_some_and(|what| !["SLEEPITERATION", "TIME"].contains(&what))
+}
+
+/// A QOS flag such as `IGNMAXJOBPERUSER`, which exempts from a limit.
+pub fn is_exemption(flags: &str) -> bool {
+    flags.split(':').any(|flag| flag.to_ascii_uppercase().starts_with("IGN"))
+}

@@ -1,0 +1,158 @@
+//! The limits that a Maui file has set so far, and the policy that they add up to.
+
+use crate::Map;
+use crate::file::{Findings, Place, amount};
+use crate::limit::{Bound, Limit, Limits, Scope};
+use crate::policy::{OnLimit, Policy, Rule, Who};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Amount {
+    /// Maui's 0.
+    #[default]
+    Unset,
+    /// Maui's -1.
+    Unlimited,
+    Of(u64),
+}
+
+impl Amount {
+    pub fn parse(limit: Limit, text: &str) -> Result<Self, String> {
+        let parsed = match limit {
+            _ if text == "-1" => None,
+            Limit::Memory if text.ends_with(|c: char| c.is_ascii_digit()) => {
+                amount::parse(limit, &format!("{text}M"))?
+            }
+            _ => amount::parse(limit, text)?,
+        };
+        Ok(parsed.map_or(Self::Unlimited, |n| if n == 0 { Self::Unset } else { Self::Of(n) }))
+    }
+
+    fn number(self) -> Option<u64> {
+        if let Self::Of(number) = self { Some(number) } else { None }
+    }
+}
+
+/// `None` where neither is set. A lone value is both, and a soft limit equal to the hard one is idle.
+pub fn bound(
+    limit: Limit,
+    (soft, hard): (Amount, Amount),
+    place: &Place,
+    findings: &mut Findings,
+) -> Option<Bound> {
+    let hard = if hard == Amount::Unset { soft } else { hard };
+    if hard == Amount::Unset {
+        return None;
+    }
+    let soft = soft.number().filter(|_| soft != hard);
+    amount::bound(limit, soft, hard.number(), place.origin())
+        .map_err(|cause| findings.fault(place.clone(), cause))
+        .ok()
+}
+
+/// Whom a limit is for.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Subject {
+    pub class: Option<String>,
+    pub scope: Scope,
+    /// `None` is `DEFAULT`.
+    pub name: Option<String>,
+}
+
+/// The three parameters of one early-style limit.
+#[derive(Default)]
+pub struct Early {
+    pub on: Option<Place>,
+    pub soft: Option<(Amount, Place)>,
+    pub hard: Option<(Amount, Place)>,
+}
+
+#[derive(Default)]
+pub struct Settings {
+    pub on_limit: OnLimit,
+    pub early: Map<(Scope, Limit), Early>,
+    /// `None` where the last word on it was 0.
+    pub later: Map<(Subject, Limit), Option<Bound>>,
+}
+
+impl Settings {
+    pub fn into_policy(self, findings: &mut Findings) -> Policy {
+        let mut entries: Map<Subject, Limits> = Map::default();
+        for ((scope, limit), early) in self.early {
+            if let Some(bound) = early.into_bound(limit, findings) {
+                let subject = Subject { class: None, scope, name: None };
+                entries.entry(subject).or_default().set(limit, bound);
+            }
+        }
+        for ((subject, limit), bound) in self.later {
+            if let Some(bound) = bound {
+                entries.entry(subject).or_default().set(limit, bound);
+            }
+        }
+
+        let mut policy = Policy { on_limit: self.on_limit, ..Policy::default() };
+        let mut class_users: Map<String, Map<Option<String>, Limits>> = Map::default();
+        for (Subject { class, scope, name }, limits) in entries {
+            let shared = match class {
+                Some(class) if scope == Scope::User => {
+                    class_users.entry(class).or_default().insert(name, limits);
+                    continue;
+                }
+                Some(class) => &mut policy.partitions.entry(class).or_default().shared,
+                None => &mut policy.cluster,
+            };
+            let table = match scope {
+                Scope::User => &mut policy.users,
+                Scope::Account => &mut shared.accounts,
+                Scope::Group => {
+                    policy.named_groups.extend(name.clone());
+                    &mut shared.groups
+                }
+                Scope::Total | Scope::Job => {
+                    shared.total = limits;
+                    continue;
+                }
+            };
+            *name.map_or(&mut table.wildcard, |name| table.named.entry(name).or_default()) = limits;
+        }
+        for (class, users) in class_users {
+            policy.rules.extend(class_rules(&class, &users));
+        }
+        policy
+    }
+}
+
+/// Maui locks nobody out, so there is always a wildcard rule, and named users inherit from it.
+fn class_rules(class: &str, users: &Map<Option<String>, Limits>) -> Vec<Rule> {
+    let everyone = users.get(&None).cloned().unwrap_or_default();
+    let rule = |who, own: &Limits| {
+        let written = own.iter().chain(users.values().flat_map(Limits::iter)).next();
+        Rule {
+            partitions: vec![class.to_owned()],
+            users: vec![who],
+            limits: own.over(&everyone),
+            note: None,
+            origin: written.map(|(_, bound)| bound.origin.clone()).unwrap_or_default(),
+        }
+    };
+    let named = users.iter().filter_map(|(name, own)| Some(rule(Who::User(name.clone()?), own)));
+    [rule(Who::Everyone, &everyone)].into_iter().chain(named).collect()
+}
+
+impl Early {
+    fn into_bound(self, limit: Limit, findings: &mut Findings) -> Option<Bound> {
+        let counts = [&self.hard, &self.soft].map(Option::as_ref);
+        let mut set = counts.into_iter().flatten().filter(|(amount, _)| *amount != Amount::Unset);
+        let Some(on) = self.on else {
+            for (_, place) in set {
+                findings.warn(place.clone(), "this limit is not enforced: its POLICY is not ON");
+            }
+            return None;
+        };
+        let Some((_, place)) = set.next() else {
+            findings.warn(on, "this POLICY limits nothing: it has no COUNT");
+            return None;
+        };
+        let [hard, soft] = counts.map(|count| count.map_or(Amount::Unset, |(amount, _)| *amount));
+        bound(limit, (soft, hard), place, findings)
+    }
+}

@@ -1,0 +1,181 @@
+//! What the tables of `quota.toml` and `quota.json` mean.
+
+mod rules;
+mod values;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::tree::{Entry, Node, Parser};
+use super::{Fault, Findings, Source};
+use crate::Set;
+use crate::limit::{Limits, Scope};
+use crate::policy::{Members, PartitionPolicy, Policy, Shared, Table};
+
+pub(super) use values::{name_fault, on_limit};
+
+const TOP_KEYS: &[&str] = &[
+    "on_limit",
+    "user_on_limit",
+    "notices",
+    "user",
+    "group",
+    "account",
+    "total",
+    "job",
+    "partition",
+    "rule",
+];
+const PARTITION_KEYS: &[&str] = &["exempt", "group", "account", "total", "job"];
+
+pub(super) fn read(source: &Arc<Source>, parse: Parser, findings: &mut Findings) -> Policy {
+    let Some(root) = parse(source, findings) else { return Policy::default() };
+    let mut schema = Schema {
+        source,
+        findings: Findings::default(),
+        policy: Policy::default(),
+        groups: Vec::new(),
+    };
+    schema.top(&root);
+    let Schema { mut policy, mut groups, findings: found, .. } = schema;
+    groups.sort();
+    policy.named_groups = groups.into_iter().map(|(_, name)| name).collect();
+
+    // What the parser salvaged from a line that it faulted is not what the author wrote.
+    let garbled: Set<_> = findings.faults.iter().map(|fault| fault.place.line()).collect();
+    findings.faults.extend(found.faults.into_iter().filter(|f| !garbled.contains(&f.place.line())));
+    findings.warnings.extend(found.warnings);
+    policy
+}
+
+struct Schema<'a> {
+    source: &'a Arc<Source>,
+    findings: Findings,
+    policy: Policy,
+    /// Each group that has an entry, after its offset in the file.
+    groups: Vec<(usize, String)>,
+}
+
+impl Schema<'_> {
+    fn fault(&mut self, span: &Range<usize>, cause: impl Into<String>) -> &mut Fault {
+        self.findings.fault(self.source.place(span.clone()), cause)
+    }
+
+    fn unknown(&mut self, entry: &Entry) -> &mut Fault {
+        self.fault(&entry.span, format!("unknown key `{}`", entry.key))
+    }
+
+    fn top(&mut self, root: &Node) {
+        let mut cluster = Shared::default();
+        for entry in self.table(root, "a policy") {
+            match &*entry.key {
+                "on_limit" => self.policy.on_limit = self.on_limit(entry),
+                "user_on_limit" => self.policy.user_on_limit = self.flag(entry),
+                "notices" => self.policy.notices = self.flag(entry),
+                "user" => self.policy.users = self.named(Scope::User, entry, true),
+                "group" | "account" | "total" | "job" => self.shared(&mut cluster, entry, true),
+                "partition" => self.partitions(entry),
+                "rule" => self.rules(entry),
+                key if values::limit_named(key).is_some() => {
+                    self.unknown(entry).help("a limit belongs under a heading such as [user.\"*\"]")
+                }
+                key => self.unknown(entry).suggest(key, TOP_KEYS),
+            }
+        }
+        self.policy.cluster = cluster;
+    }
+
+    fn shared(&mut self, shared: &mut Shared, entry: &Entry, cluster_wide: bool) {
+        match &*entry.key {
+            "group" => shared.groups = self.named(Scope::Group, entry, cluster_wide),
+            "account" => shared.accounts = self.named(Scope::Account, entry, cluster_wide),
+            key => {
+                let entries = self.table(&entry.node, key);
+                let limits = self.limits(entries, &[]);
+                *(if key == "total" { &mut shared.total } else { &mut shared.job }) = limits;
+            }
+        }
+    }
+
+    fn partitions(&mut self, entry: &Entry) {
+        for named in self.table(&entry.node, "partition") {
+            let name = self.name(&named.key, &named.span);
+            let mut partition = PartitionPolicy::default();
+            for entry in self.table(&named.node, &named.key) {
+                match &*entry.key {
+                    "exempt" => partition.exempt = self.flag(entry),
+                    "group" | "account" | "total" | "job" => {
+                        self.shared(&mut partition.shared, entry, false);
+                    }
+                    "user" | "users" => {
+                        self.fault(&entry.span, "a partition's per-user limits are rules").help(
+                            format!("write a [[rule]] with partition = \"{name}\" and its users"),
+                        );
+                    }
+                    key if values::limit_named(key).is_some() => {
+                        self.fault(&entry.span, format!("`{key}` of whom?")).help(format!(
+                            "write total.{key} for all users together, job.{key} for any one job, \
+                             or a [[rule]] for each user"
+                        ));
+                    }
+                    key => self.unknown(entry).suggest(key, PARTITION_KEYS),
+                }
+            }
+            self.policy.partitions.insert(name, partition);
+        }
+    }
+
+    /// The entries of `user`, `group` or `account`.
+    fn named(&mut self, scope: Scope, entry: &Entry, cluster_wide: bool) -> Table {
+        let mut table = Table::default();
+        let kind = scope.key();
+        for named in self.table(&entry.node, kind) {
+            if values::is_limit_entry(named) {
+                self.fault(&named.span, format!("`{}` of which {kind}?", named.key))
+                    .help(format!("write {kind}.\"*\" for each {kind}, or {kind}.NAME for one"));
+                continue;
+            }
+            let entries = self.table(&named.node, &named.key);
+            if named.key == "*" {
+                table.wildcard = self.limits(entries, &[]);
+                continue;
+            }
+            let name = self.entry_name(scope, named);
+            let limits = if scope == Scope::Account && cluster_wide {
+                self.account(&name, entries)
+            } else {
+                self.limits(entries, &[])
+            };
+            if scope == Scope::Group {
+                self.groups.push((named.span.start, name.clone()));
+            }
+            if table.named.insert(name.clone(), limits).is_some() {
+                self.fault(&named.span, format!("{kind} `{name}` has two entries"));
+            }
+        }
+        table
+    }
+
+    fn entry_name(&mut self, scope: Scope, named: &Entry) -> String {
+        match (scope, named.key.strip_prefix('@')) {
+            (Scope::Group, Some(name)) => self.name(name, &named.span),
+            (Scope::User, Some(name)) => {
+                self.fault(&named.span, format!("`@{name}` is a group, not a user")).help(format!(
+                    "write [group.{name}] for a pool, or a [[rule]] for each member"
+                ));
+                name.to_owned()
+            }
+            (Scope::Account, _) => self.name(&named.key, &named.span).to_lowercase(),
+            _ => self.name(&named.key, &named.span),
+        }
+    }
+
+    fn account(&mut self, name: &str, entries: &[Entry]) -> Limits {
+        if let Some(entry) = entries.iter().find(|entry| entry.key == "members") {
+            let who = self.people(entry).into_iter().map(|(who, _)| who).collect();
+            let origin = self.source.origin(entry.span.start);
+            self.policy.members.insert(name.to_owned(), Members { who, origin });
+        }
+        self.limits(entries, &["members"])
+    }
+}

@@ -1,0 +1,172 @@
+//! The values of a policy's keys: flags, names and limits.
+
+use std::ops::Range;
+
+use super::{Schema, TOP_KEYS};
+use crate::Map;
+use crate::file::amount;
+use crate::file::tree::{Entry, Node, Value};
+use crate::limit::{Bound, Limit, Limits};
+use crate::policy::{OnLimit, Who};
+
+pub(super) fn limit_named(key: &str) -> Option<Limit> {
+    Limit::ALL.into_iter().find(|limit| limit.key() == key)
+}
+
+/// Tells `jobs = 4` from the entry of a user called `jobs`.
+pub(super) fn is_limit_entry(entry: &Entry) -> bool {
+    let holds_limits = matches!(&entry.node.value, Value::Table(entries)
+        if !entries.iter().any(|entry| entry.key == "soft" || entry.key == "hard"));
+    limit_named(&entry.key).is_some() && !holds_limits
+}
+
+pub fn on_limit(word: &str) -> Option<OnLimit> {
+    match word.to_ascii_lowercase().as_str() {
+        "reject" => Some(OnLimit::Reject),
+        "hold" => Some(OnLimit::Hold),
+        "audit" => Some(OnLimit::Audit),
+        _ => None,
+    }
+}
+
+/// Why this can be nobody's name. A limit on such a name would bind no one, in silence.
+pub fn name_fault(name: &str) -> Option<String> {
+    let why = if name.is_empty() {
+        "is empty"
+    } else if name.contains(char::is_control) {
+        "holds a control character; put a name with a backslash in single quotes"
+    } else if name.contains('\u{fffd}') {
+        "is not UTF-8; save the file as UTF-8"
+    } else if name.trim() != name {
+        "starts or ends with a space"
+    } else if name.contains(',') {
+        "holds a comma; write each name by itself"
+    } else if name.contains('*') {
+        "is a pattern; only names are matched here"
+    } else {
+        return None;
+    };
+    Some(format!("the name {name:?} {why}"))
+}
+
+impl Schema<'_> {
+    pub(super) fn table<'n>(&mut self, node: &'n Node<'n>, what: &str) -> &'n [Entry<'n>] {
+        if let Value::Table(entries) = &node.value {
+            return entries;
+        }
+        self.fault(&node.span, format!("expected a table of keys for {what}"));
+        &[]
+    }
+
+    pub(super) fn flag(&mut self, entry: &Entry) -> bool {
+        if let Value::Flag(flag) = entry.node.value {
+            return flag;
+        }
+        self.fault(&entry.node.span, format!("{} is true or false, without quotes", entry.key));
+        false
+    }
+
+    pub(super) fn text<'n>(&mut self, node: &'n Node, key: &str) -> Option<&'n str> {
+        if let Value::Text(text) | Value::Number(text) = &node.value {
+            return Some(text);
+        }
+        self.fault(&node.span, format!("{key} takes a string or a number"));
+        None
+    }
+
+    pub(super) fn on_limit(&mut self, entry: &Entry) -> OnLimit {
+        let Some(word) = self.text(&entry.node, &entry.key) else { return OnLimit::default() };
+        on_limit(word).unwrap_or_else(|| {
+            self.fault(&entry.node.span, format!("on_limit cannot be `{word}`"))
+                .suggest(word, &["reject", "hold", "audit"]);
+            OnLimit::default()
+        })
+    }
+
+    pub(super) fn name(&mut self, name: &str, span: &Range<usize>) -> String {
+        if let Some(cause) = name_fault(name) {
+            self.fault(span, cause);
+        }
+        name.to_owned()
+    }
+
+    /// One word or a list of them, each once.
+    pub(super) fn words<'n>(&mut self, entry: &'n Entry) -> Map<&'n str, Range<usize>> {
+        let items = match &entry.node.value {
+            Value::List(items) => items.as_slice(),
+            _ => std::slice::from_ref(&entry.node),
+        };
+        let word = |item: &'n Node| Some((self.text(item, &entry.key)?, item.span.clone()));
+        items.iter().filter_map(word).collect()
+    }
+
+    pub(super) fn people(&mut self, entry: &Entry) -> Vec<(Who, Range<usize>)> {
+        let words = self.words(entry).into_iter();
+        let person = |(word, span): (&str, _)| match word.strip_prefix('@') {
+            _ if word == "*" => (Who::Everyone, span),
+            Some(group) => (Who::Group(self.name(group, &span)), span),
+            None => (Who::User(self.name(word, &span)), span),
+        };
+        words.map(person).collect()
+    }
+
+    /// The limits among `entries`, where only the `others` keys may stand beside them.
+    pub(super) fn limits(&mut self, entries: &[Entry], others: &[&str]) -> Limits {
+        let mut limits = Limits::default();
+        for entry in entries.iter().filter(|entry| !others.contains(&&*entry.key)) {
+            let Some(limit) = limit_named(&entry.key) else {
+                self.not_a_limit(entry, others);
+                continue;
+            };
+            if let Some(bound) = self.bound(limit, entry) {
+                limits.set(limit, bound);
+            }
+        }
+        limits
+    }
+
+    fn not_a_limit(&mut self, entry: &Entry, others: &[&str]) {
+        let fault = self.unknown(entry);
+        match (&*entry.key, &entry.node.value) {
+            (key, _) if TOP_KEYS[..3].contains(&key) => {
+                fault.help("move it to the top of the file, above every [heading]");
+            }
+            ("members", _) => fault.help("members belong under [account.NAME]"),
+            ("mem", _) => fault.suggest("memory", &["memory"]),
+            (key, Value::Table(inner))
+                if !inner.iter().any(|entry| entry.key == "soft" || entry.key == "hard") =>
+            {
+                fault.help(format!("put a name with a dot in quotes: \"first.{key}\""));
+            }
+            (key, _) => fault.suggest(key, &[&Limit::ALL.map(Limit::key), others].concat()),
+        }
+    }
+
+    fn bound(&mut self, limit: Limit, entry: &Entry) -> Option<Bound> {
+        let (mut soft, mut hard) = (None, None);
+        match &entry.node.value {
+            Value::Table(parts) if !parts.is_empty() => {
+                for part in parts {
+                    match &*part.key {
+                        "soft" => soft = self.amount(limit, &part.node),
+                        "hard" => hard = self.amount(limit, &part.node),
+                        key => self.unknown(part).suggest(key, &["soft", "hard"]),
+                    }
+                }
+            }
+            _ => hard = self.amount(limit, &entry.node),
+        }
+        amount::bound(limit, soft, hard, self.source.origin(entry.span.start))
+            .map_err(|cause| self.fault(&entry.node.span, cause))
+            .ok()
+    }
+
+    fn amount(&mut self, limit: Limit, node: &Node) -> Option<u64> {
+        let (Value::Text(text) | Value::Number(text)) = &node.value else {
+            self.fault(&node.span, format!("{} takes an amount", limit.key()))
+                .help("write 4, { soft = 2, hard = 4 } or \"unlimited\"");
+            return None;
+        };
+        amount::parse(limit, text).map_err(|cause| self.fault(&node.span, cause)).ok()?
+    }
+}

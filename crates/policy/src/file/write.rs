@@ -1,0 +1,137 @@
+//! A policy as the TOML that an admin would have written.
+
+use toml_writer::{ToTomlKey, ToTomlValue};
+
+use crate::limit::{Bound, Limit, Limits};
+use crate::policy::{OnLimit, Policy, Shared, Who};
+
+pub fn to_toml(policy: &Policy) -> String {
+    let mut out = Document::default();
+    let on_limit = match policy.on_limit {
+        OnLimit::Reject => "reject",
+        OnLimit::Hold => "hold",
+        OnLimit::Audit => "audit",
+    };
+    out.pair("on_limit", &on_limit.to_toml_value());
+    if policy.user_on_limit {
+        out.pair("user_on_limit", "true");
+    }
+    if !policy.notices {
+        out.pair("notices", "false");
+    }
+    out.table_if_any(&["user", "*"], &policy.users.wildcard);
+    for (name, limits) in &policy.users.named {
+        out.table(&["user", name], limits);
+    }
+
+    let partitions = policy.partitions.iter();
+    let areas: Vec<(Vec<&str>, &Shared)> = [(Vec::new(), &policy.cluster)]
+        .into_iter()
+        .chain(partitions.map(|(name, partition)| (vec!["partition", name], &partition.shared)))
+        .collect();
+    for (area, shared) in &areas {
+        if let Some(name) = area.last() {
+            let partition = &policy.partitions[*name];
+            if partition.exempt || **shared == Shared::default() {
+                out.table(area, &Limits::default());
+                out.pair("exempt", &partition.exempt.to_toml_value());
+            }
+        }
+        out.shared(area, shared, policy);
+    }
+    // The order of the named groups decides which one a job counts against.
+    for name in &policy.named_groups {
+        for (area, shared) in &areas {
+            if let Some(limits) = shared.groups.named.get(name) {
+                out.table(&[area, &["group", name][..]].concat(), limits);
+            }
+        }
+    }
+
+    for rule in &policy.rules {
+        out.0.push_str("\n[[rule]]\n");
+        match rule.partitions.as_slice() {
+            [one] => out.pair("partition", &one.to_toml_value()),
+            several => out.pair("partition", &several.to_toml_value()),
+        }
+        out.people("users", &rule.users);
+        out.limits(&rule.limits);
+        if let Some(note) = &rule.note {
+            out.pair("note", &note.to_toml_value());
+        }
+    }
+    out.0
+}
+
+/// The value of a limit's key.
+pub fn bound_to_toml(limit: Limit, bound: &Bound) -> String {
+    let amount = |amount: u64| match limit {
+        Limit::Memory => limit.show(amount).to_toml_value(),
+        Limit::CpuSeconds if amount > 0 && amount.is_multiple_of(3600) => {
+            format!("\"{}h\"", amount / 3600)
+        }
+        _ => limit.show(amount),
+    };
+    match (bound.soft.map(amount), bound.hard.map(amount)) {
+        (None, None) => "\"unlimited\"".to_owned(),
+        (None, Some(hard)) => hard,
+        (Some(soft), None) => format!("{{ soft = {soft} }}"),
+        (Some(soft), Some(hard)) => format!("{{ soft = {soft}, hard = {hard} }}"),
+    }
+}
+
+#[derive(Default)]
+struct Document(String);
+
+impl Document {
+    fn pair(&mut self, key: &str, value: &str) {
+        self.0.extend([key, " = ", value, "\n"]);
+    }
+
+    fn people(&mut self, key: &str, people: &[Who]) {
+        self.pair(key, &people.iter().map(Who::to_string).collect::<Vec<_>>().to_toml_value());
+    }
+
+    fn limits(&mut self, limits: &Limits) {
+        for (limit, bound) in limits.iter() {
+            self.pair(limit.key(), &bound_to_toml(limit, bound));
+        }
+    }
+
+    fn table(&mut self, path: &[&str], limits: &Limits) {
+        let path: Vec<_> = path.iter().map(ToTomlKey::to_toml_key).collect();
+        self.0.extend(["\n[", &path.join("."), "]\n"]);
+        self.limits(limits);
+    }
+
+    fn table_if_any(&mut self, path: &[&str], limits: &Limits) {
+        if !limits.is_empty() {
+            self.table(path, limits);
+        }
+    }
+
+    /// All but the named groups.
+    fn shared(&mut self, area: &[&str], shared: &Shared, policy: &Policy) {
+        self.table_if_any(&[area, &["total"]].concat(), &shared.total);
+        self.table_if_any(&[area, &["job"]].concat(), &shared.job);
+        self.table_if_any(&[area, &["account", "*"]].concat(), &shared.accounts.wildcard);
+        for (name, limits) in &shared.accounts.named {
+            self.table(&[area, &["account", name]].concat(), limits);
+            if let Some(members) = policy.members.get(name).filter(|_| area.is_empty()) {
+                self.people("members", &members.who);
+            }
+        }
+        self.table_if_any(&[area, &["group", "*"]].concat(), &shared.groups.wildcard);
+    }
+}
+
+/// As it is written in `users` and `members`.
+impl std::fmt::Display for Who {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Everyone => f.write_str("*"),
+            Self::User(name) => f.write_str(name),
+            Self::Group(name) => write!(f, "@{name}"),
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Asks the system who a uid is.
+
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::io;
+use std::time::{Duration, Instant};
+
+use nix::unistd::{Gid, Group, Uid, User, getgrouplist};
+use parking_lot::Mutex;
+use quota_policy::identity::{Identity, Named};
+
+/// Thousands of users share a few groups, and a large group is slow to fetch.
+const GROUP_NAME_LIFE: Duration = Duration::from_secs(30);
+
+/// Where a [`Directory`](crate::Directory) gets its answers. A call may block for ever.
+pub trait NameService: Send + Sync + 'static {
+    /// `None` if there is no such user.
+    fn user(&self, uid: u32) -> io::Result<Option<Identity>>;
+
+    /// Drops whatever is cached.
+    fn forget(&self) {}
+}
+
+#[derive(Default)]
+pub struct System {
+    group_names: Mutex<HashMap<u32, (Named, Option<Instant>)>>,
+}
+
+impl System {
+    fn group(&self, gid: Gid) -> Named {
+        let cached = self.group_names.lock().get(&gid.as_raw()).cloned();
+        if let Some((group, Some(at))) = &cached
+            && at.elapsed() < GROUP_NAME_LIFE
+        {
+            return group.clone();
+        }
+        // A group that loses its name would lose its limits, so an outage keeps the old name.
+        let group = match Group::from_gid(gid) {
+            Ok(Some(group)) => Named { id: gid.as_raw(), name: group.name },
+            _ => cached.map_or_else(|| Named::nameless(gid.as_raw()), |(group, _)| group),
+        };
+        self.group_names.lock().insert(group.id, (group.clone(), Some(Instant::now())));
+        group
+    }
+}
+
+impl NameService for System {
+    fn user(&self, uid: u32) -> io::Result<Option<Identity>> {
+        let Some(user) = User::from_uid(Uid::from_raw(uid))? else { return Ok(None) };
+        let mut others = getgrouplist(&CString::new(user.name.as_str())?, user.gid)?;
+        others.retain(|gid| *gid != user.gid);
+        // The service's order varies, and a new order is no change.
+        others.sort_by_key(|gid| gid.as_raw());
+        others.dedup();
+        let groups = [user.gid].into_iter().chain(others).map(|gid| self.group(gid)).collect();
+        Ok(Some(Identity { user: Named { id: uid, name: user.name }, groups }))
+    }
+
+    fn forget(&self) {
+        self.group_names.lock().values_mut().for_each(|(_, at)| *at = None);
+    }
+}
+
+/// One look-up, on the caller's thread.
+pub fn look_up_user(uid: u32) -> io::Result<Identity> {
+    Ok(System::default().user(uid)?.unwrap_or_else(|| Identity::unknown(uid)))
+}
