@@ -1,5 +1,6 @@
 # SLURM_PREFIX  where Slurm is installed, if not in /usr
 # SLURM_SRC     Slurm's source, as a tree or a tarball, if not the distribution's
+# DESTDIR, PREFIX and PLUGIN_DIR direct `make install`; see docs/install.md
 CARGO ?= cargo
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 RELEASE := $(TARGET)/release
@@ -9,15 +10,24 @@ TEST_THREADS ?= 8
 export QUOTA_BUILD_DIR := $(abspath $(RELEASE))
 export QUOTA_FAULTY_PLUGIN := $(abspath $(TARGET))/faulty/job_submit_quota.so
 
-.PHONY: all faulty-plugin test e2e lint clean
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+
+.PHONY: all demo demo-shell faulty-plugin test e2e lint bench install uninstall deb rpm clean
 .NOTPARALLEL:
 
 all: setup-build
 	$(CARGO) build --release --locked -p slurm-quota -p quota-spank -p squota
 	ln -f $(RELEASE)/libjob_submit_quota.so $(RELEASE)/job_submit_quota.so
+	ln -f $(RELEASE)/libspank_quota.so $(RELEASE)/spank_quota.so
 
 setup-%:
 	@scripts/setup $*
+
+demo: setup-demo all
+	@$(CARGO) run --quiet --locked -p quota-sandbox --bin demo
+
+demo-shell: setup-demo all
+	@$(CARGO) run --quiet --locked -p quota-sandbox --bin demo -- --shell
 
 faulty-plugin: setup-build
 	$(CARGO) build --locked -p slurm-quota --features fault-injection
@@ -33,6 +43,20 @@ lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	git grep -lE '^#!/(usr/)?bin/(env )?(ba)?sh' -- ':!*.rs' ':!*.md' | xargs shellcheck
+
+# make bench ARGS=--help
+bench: setup-bench all
+	$(CARGO) run --release --locked -p quota-bench -- $(ARGS)
+
+# Under sudo, root seldom has the user's Rust, so what `make` built is installed as it is.
+install: $(if $(SUDO_USER),,all)
+	@packaging/install controller client
+
+uninstall:
+	@packaging/install uninstall
+
+deb rpm: %: setup-% all
+	packaging/$@ $(VERSION) $(TARGET)/packages
 
 clean:
 	$(CARGO) clean

@@ -1,0 +1,43 @@
+# Packs what `make` built; packaging/rpm defines the macros.
+%global debug_package %{nil}
+
+Name:       slurm-quota
+Version:    %{quota_version}
+Release:    1.slurm%{slurm_version}%{?dist}
+Summary:    Hard and soft job limits for Slurm
+License:    GPL-2.0-or-later
+Requires:   slurm-slurmctld = %{slurm_version}
+Recommends: %{name}-client
+
+%description
+A job_submit plugin for slurmctld, built for exactly this version of Slurm.
+It does nothing until JobSubmitPlugins in slurm.conf lists quota.
+
+%package client
+Summary:    squota and --on-limit, for users of slurm-quota
+Requires:   slurm >= %{slurm_series}
+Requires:   slurm < %{slurm_series}.999
+
+%description client
+squota shows usage against each limit, and why a job waits.
+To add --on-limit, put "optional spank_quota.so" in plugstack.conf.
+
+%install
+DESTDIR=%{buildroot} PREFIX=%{_prefix} PLUGIN_DIR=%{plugin_dir} %{checkout}/packaging/install controller client
+strip --strip-debug %{buildroot}%{plugin_dir}/*.so %{buildroot}%{_bindir}/squota
+install -D -m 644 %{checkout}/LICENSE %{buildroot}%{_datadir}/licenses/%{name}/LICENSE
+install -D -m 644 %{checkout}/LICENSE %{buildroot}%{_datadir}/licenses/%{name}-client/LICENSE
+
+%files
+%license %{_datadir}/licenses/%{name}
+%{plugin_dir}/job_submit_quota.so
+
+%files client
+%license %{_datadir}/licenses/%{name}-client
+%{_bindir}/squota
+%{plugin_dir}/spank_quota.so
+%{_mandir}/man1/*
+%{_mandir}/man5/*
+%{_datadir}/bash-completion/completions/squota
+%{_datadir}/fish/vendor_completions.d/squota.fish
+%{_datadir}/zsh/site-functions/_squota
