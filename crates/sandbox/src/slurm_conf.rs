@@ -80,12 +80,31 @@ pub(crate) fn slurm_conf(plan: &Builder, ports: &Ports, controller: &str) -> Str
     let mut text = vec!["SlurmctldHost=sandbox(127.0.0.1)".to_owned()];
     text.extend(plan.backup.then(|| "SlurmctldHost=backup(127.0.0.2)".to_owned()));
     text.extend(lines.0);
-    text.extend(plan.each_node().enumerate().map(|(index, (name, kind))| {
-        let port = ports.node(if plan.slurmd { index } else { 0 });
-        format!("NodeName={name} NodeAddr=127.0.0.1 Port={port} {kind}")
-    }));
+    text.extend(node_lines(plan, ports));
     text.extend(plan.partitions.iter().map(|partition| format!("PartitionName={partition}")));
     text.join("\n") + "\n"
+}
+
+fn node_lines(plan: &Builder, ports: &Ports) -> Vec<String> {
+    if plan.slurmd {
+        let line = |(index, (name, kind))| {
+            format!("NodeName={name} NodeAddr=127.0.0.1 Port={} {kind}", ports.node(index))
+        };
+        return plan.each_node().enumerate().map(line).collect();
+    }
+    // Every command reads this file, so thousands of nodes go in ranges, as at a real site.
+    let (mut lines, mut last) = (Vec::new(), 0);
+    for (count, kind) in &plan.nodes {
+        for done in (0..*count).step_by(250) {
+            let (size, port) = ((count - done).min(250), ports.node(0));
+            let names = format!("n[{}-{}]", last + 1, last + size);
+            let addresses =
+                format!("127.{}.{}.[1-{size}]", 1 + lines.len() / 256, lines.len() % 256);
+            lines.push(format!("NodeName={names} NodeAddr={addresses} Port={port} {kind}"));
+            last += size;
+        }
+    }
+    lines
 }
 
 pub(crate) fn gres_conf(plan: &Builder) -> String {

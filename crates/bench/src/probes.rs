@@ -1,0 +1,90 @@
+//! Readings from a running cluster: the plugin's metrics, `/proc` and the queue.
+
+use std::fs;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use quota_sandbox::Cluster;
+
+/// One reading of `squota metrics`.
+pub struct Metrics(String);
+
+impl Metrics {
+    pub fn read(cluster: &Cluster) -> Self {
+        Self(cluster.admin().squota("metrics").succeeded().stdout)
+    }
+
+    fn get(&self, series: &str) -> Result<f64> {
+        let value = self.0.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+        Ok(value.with_context(|| format!("`squota metrics` has no {series}"))?.parse()?)
+    }
+
+    pub fn hook_seconds(&self, quantile: f64) -> Result<f64> {
+        self.get(&format!("slurm_quota_hook_seconds{{quantile=\"{quantile}\"}}"))
+    }
+
+    pub fn longest_lock_seconds(&self) -> Result<f64> {
+        self.get("slurm_quota_longest_lock_seconds")
+    }
+
+    pub fn ready_seconds(&self) -> Result<f64> {
+        self.get("slurm_quota_ready_seconds")
+    }
+
+    pub fn reload_seconds(&self) -> Result<f64> {
+        self.get("slurm_quota_reload_seconds")
+    }
+}
+
+fn number_after(text: &str, label: &str) -> Result<f64> {
+    let rest = text.split_once(label).with_context(|| format!("no {label:?} in:\n{text}"))?.1;
+    Ok(rest.split_whitespace().next().unwrap_or_default().parse()?)
+}
+
+/// slurmctld's resident heap and stacks.
+pub fn resident_bytes(cluster: &Cluster) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{}/status", cluster.controller().pid()))?;
+    Ok(number_after(&status, "RssAnon:")? * 1024.0)
+}
+
+/// The CPU time so far of slurmctld's thread of this name.
+pub fn thread_cpu_seconds(cluster: &Cluster, name: &str) -> Result<f64> {
+    let threads = fs::read_dir(format!("/proc/{}/task", cluster.controller().pid()))?;
+    let thread = threads
+        .flatten()
+        .map(|thread| thread.path())
+        .find(|path| fs::read_to_string(path.join("comm")).is_ok_and(|comm| comm.trim() == name))
+        .with_context(|| format!("slurmctld has no thread {name}"))?;
+    Ok(number_after(&fs::read_to_string(thread.join("schedstat"))?, "")? / 1e9)
+}
+
+/// The mean main and backfill cycles since `sdiag --reset`, in seconds; 0 if none ran.
+pub fn scheduling_cycles(cluster: &Cluster) -> Result<[f64; 2]> {
+    let sdiag = cluster.admin().run("sdiag").succeeded().stdout;
+    let (main, backfill) = sdiag.split_once("Backfilling stats").context("unexpected sdiag")?;
+    Ok([main, backfill].map(|part| number_after(part, "Mean cycle:").unwrap_or(0.0) / 1e6))
+}
+
+/// How many jobs the plugin holds, among those that `squeue OPTIONS` lists.
+pub fn held_jobs(cluster: &Cluster, options: &str) -> usize {
+    let reasons = cluster.admin().squeue(&format!("-h -o %r {options}")).succeeded().stdout;
+    reasons.lines().filter(|reason| reason.starts_with("Quota")).count()
+}
+
+/// Waits, for at most `limit`, until the machine is nearly idle: after a start on a long queue,
+/// slurmctld and slurmdbd have work left.
+pub fn settle(limit: Duration) -> Result<()> {
+    let idle = || -> Result<f64> { number_after(&fs::read_to_string("/proc/uptime")?, " ") };
+    let cores = std::thread::available_parallelism()?.get() as f64;
+    for _ in 0..limit.as_secs() {
+        let before = idle()?;
+        std::thread::sleep(Duration::from_secs(1));
+        if idle()? - before > cores - 0.3 {
+            return Ok(());
+        }
+    }
+    if !limit.is_zero() {
+        eprintln!("bench: the machine is still busy; expect noise");
+    }
+    Ok(())
+}

@@ -1,0 +1,84 @@
+//! The plugin's own clock under a large policy: the hook, a restart and a reload.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::Result;
+use quota_sandbox::Cluster;
+
+use crate::Bench;
+use crate::client::{Batch, Client};
+use crate::probes::Metrics;
+use crate::report::{duration, durations, median, row, seconds_of, table, times, verdict};
+use crate::site::{Peer, every_limit, rules, users, with_users};
+
+const SUBMISSIONS: usize = 3000;
+const REPEATS: usize = 3;
+
+pub fn run(bench: &mut Bench) -> Result<()> {
+    let (jobs, count) = (bench.options.jobs, bench.options.jobs / 10);
+    let policy = every_limit("", &format!("[user.alice]\njobs = 1\n{}", rules(count)));
+    let peer = Peer::Quota(&policy);
+    let cluster = with_users(peer.site(), count).start();
+
+    table(
+        &format!("Inside the hook, with {count} users and {count} rules"),
+        &["Jobs queued", "Median", "p99", "Median to empty", "Target"],
+    );
+    let owners: Vec<_> = users(count).into_iter().step_by(count.div_ceil(SUBMISSIONS)).collect();
+    let mut empty = None;
+    for size in [0, jobs / 10, jobs] {
+        bench.queues.load(&cluster, size)?;
+        bench.settle()?;
+        let batch = Batch::new(&cluster, &owners, SUBMISSIONS);
+        Client::connect(&cluster)?.submit(&batch)?.all_accepted()?;
+        let metrics = Metrics::read(&cluster);
+        let (median, p99) = (metrics.hook_seconds(0.5)?, metrics.hook_seconds(0.99)?);
+        let growth = median / *empty.get_or_insert(median);
+        let target = verdict("5 us, 50 us, 2x", median < 5e-6 && p99 < 50e-6 && growth <= 2.0);
+        row!(size, duration(median), duration(p99), times(growth), target);
+    }
+
+    cluster.user("alice").sbatch("-t1 --begin=tomorrow").accepted();
+    let (mut ready, mut reload, mut noticed, mut misjudged) = (vec![], vec![], vec![], [0, 0]);
+    for edition in 0..REPEATS {
+        cluster.controller().stop();
+        misjudged[0] += misjudged_during(&cluster, || cluster.controller().start())?;
+        ready.push(Metrics::read(&cluster).ready_seconds()?);
+        let edited = format!("{policy}[user.bob]\njobs = {}\n", 1_000_000 + edition);
+        misjudged[1] += misjudged_during(&cluster, || {
+            noticed.push(seconds_of(|| cluster.set_policy(&edited)));
+        })?;
+        reload.push(Metrics::read(&cluster).reload_seconds()?);
+    }
+    table(
+        &format!("A restart and a reload, with {jobs} jobs and {count} rules"),
+        &["Measure", "Time", "Submissions misjudged", "Target"],
+    );
+    for (name, seconds, wrong, limit) in [
+        ("Ready after a restart", ready, misjudged[0], 0.2),
+        ("A policy reload", reload, misjudged[1], 0.2),
+        ("From saving the file to its being in force", noticed, misjudged[1], 2.0),
+    ] {
+        let target = verdict(&duration(limit), median(&seconds) < limit && wrong == 0);
+        row!(name, durations(&seconds), wrong, target);
+    }
+    Ok(())
+}
+
+/// While `event` happens, alice keeps trying at her limit and bob keeps submitting within his.
+fn misjudged_during(cluster: &Cluster, event: impl FnOnce() + Send) -> Result<usize> {
+    let mut client = Client::connect(cluster)?;
+    let [over, within] = ["alice", "bob"].map(|user| Batch::new(cluster, &[user], 5));
+    std::thread::scope(|scope| {
+        let event = scope.spawn(|| {
+            event();
+            sleep(Duration::from_millis(500));
+        });
+        let mut wrong = 0;
+        while !event.is_finished() {
+            wrong += client.submit(&over)?.accepted.len() + client.submit(&within)?.refused;
+        }
+        Ok(wrong)
+    })
+}

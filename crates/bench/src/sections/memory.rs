@@ -1,0 +1,72 @@
+//! The plugin's memory: slurmctld's with it, less slurmctld's without it on the same jobs.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::Result;
+use quota_sandbox::Cluster;
+
+use crate::Bench;
+use crate::client::{Batch, Client};
+use crate::probes::resident_bytes;
+use crate::report::{number, row, table, verdict};
+use crate::site::{OWNERS, Peer, every_limit, users};
+
+/// The least of a few readings, as saving state takes a large buffer for a moment.
+fn at_rest(clusters: &[Cluster; 2]) -> Result<[f64; 2]> {
+    let mut least = [f64::INFINITY; 2];
+    for _ in 0..8 {
+        sleep(Duration::from_millis(250));
+        for (cluster, least) in clusters.iter().zip(&mut least) {
+            *least = least.min(resident_bytes(cluster)?);
+        }
+    }
+    Ok(least)
+}
+
+fn megabytes(bytes: f64) -> String {
+    format!("{} MB", number(bytes / 1e6))
+}
+
+pub fn per_job(bench: &mut Bench) -> Result<()> {
+    let jobs = bench.options.jobs;
+    let clusters = [Peer::Plain, Peer::Quota(&every_limit("", ""))].map(Peer::start);
+    table("Resident memory", &["Jobs", "Plain Slurm", "With quota", "More per job", "Target"]);
+    let [plain, ours] = at_rest(&clusters)?;
+    let fixed = ours - plain;
+    row!(0, megabytes(plain), megabytes(ours), "", "");
+    for cluster in &clusters {
+        bench.queues.load(cluster, jobs)?;
+    }
+    bench.settle()?;
+    let [plain, ours] = at_rest(&clusters)?;
+    let each = (ours - plain - fixed) / jobs as f64;
+    let target = verdict("256 bytes", each < 256.0);
+    row!(jobs, megabytes(plain), megabytes(ours), format!("{each:.0} bytes"), target);
+    Ok(())
+}
+
+/// Submits and cancels, so Slurm's own memory levels off once it purges as fast as jobs come.
+pub fn endurance(bench: &mut Bench) -> Result<()> {
+    let policy = every_limit("", "");
+    let start = |peer: Peer| peer.start_site(peer.site().conf("MinJobAge=2"));
+    let clusters = [Peer::Plain, Peer::Quota(&policy)].map(start);
+    let mut clients = [Client::connect(&clusters[0])?, Client::connect(&clusters[1])?];
+    let step = bench.options.jobs / 10;
+
+    table("Resident memory over time", &["Submissions", "Plain Slurm", "With quota", "Difference"]);
+    for steps in 1..=100 {
+        for (cluster, client) in clusters.iter().zip(&mut clients) {
+            client.begin(&Batch::new(cluster, &users(OWNERS), step))?;
+        }
+        for (cluster, client) in clusters.iter().zip(&mut clients) {
+            client.finish()?.all_accepted()?;
+            cluster.admin().run("scancel --quiet --partition=live --state=pending").succeeded();
+        }
+        if steps % 10 == 0 {
+            let [plain, ours] = at_rest(&clusters)?;
+            row!(steps * step, megabytes(plain), megabytes(ours), megabytes(ours - plain));
+        }
+    }
+    Ok(())
+}

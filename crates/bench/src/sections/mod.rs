@@ -1,0 +1,12 @@
+//! The measurements, a file for each subject.
+
+mod chart;
+pub mod governor;
+pub mod hook;
+pub mod memory;
+pub mod replay;
+pub mod retry;
+pub mod scheduling;
+pub mod shapes;
+pub mod submit;
+mod workload;

@@ -1,0 +1,130 @@
+//! One submission, end to end, through libslurm.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use quota_sandbox::Cluster;
+
+use crate::Bench;
+use crate::client::{Batch, Client};
+use crate::probes::held_jobs;
+use crate::report::{durations, median, ratio, row, table, times, verdict};
+use crate::site::{OWNERS, Peer, every_limit, rules, users};
+
+/// Submissions in one turn; a slow peer's turn ends sooner.
+const TURN: usize = 30;
+const LONGEST_TURN: Duration = Duration::from_millis(300);
+
+/// Each has one job before the clock starts, which puts them at their limit.
+const REFUSED: &str = "alice";
+const BORROWER: &str = "bob";
+const HELD: &str = "carol";
+const THEIR_LIMITS: &str = "
+[user.alice]
+jobs = 1
+[user.bob]
+jobs = { soft = 1, hard = 9000000 }
+[user.carol]
+jobs = 1
+";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Outcome {
+    Accepted,
+    Refused,
+    Borrowing,
+    Held,
+}
+
+struct Case {
+    name: &'static str,
+    outcome: Outcome,
+    client: Client,
+    batch: Batch,
+    rounds: Vec<f64>,
+}
+
+impl Case {
+    fn new(name: &'static str, cluster: &Cluster, outcome: Outcome) -> Result<Self> {
+        let mut client = Client::connect(cluster)?;
+        let owners = match outcome {
+            Outcome::Accepted => users(OWNERS),
+            Outcome::Refused => vec![REFUSED.into()],
+            Outcome::Borrowing => vec![BORROWER.into()],
+            Outcome::Held => vec![HELD.into()],
+        };
+        client.submit(&Batch::new(cluster, &owners, 1))?.all_accepted()?;
+        let choose_hold = outcome == Outcome::Held;
+        let batch = Batch { time: LONGEST_TURN, choose_hold, ..Batch::new(cluster, &owners, TURN) };
+        Ok(Self { name, outcome, client, batch, rounds: Vec::new() })
+    }
+
+    fn take_turn(&mut self) -> Result<()> {
+        let tally = self.client.submit(&self.batch)?;
+        let tally = match self.outcome {
+            Outcome::Refused => tally.all_refused()?,
+            _ => tally.all_accepted()?,
+        };
+        let noticed = tally.notices == tally.accepted.len();
+        ensure!(noticed || self.outcome != Outcome::Borrowing, "a borrower had no notice");
+        self.rounds.push(median(&tally.seconds));
+        let step = TURN % self.batch.owners.len();
+        self.batch.owners.rotate_left(step);
+        Ok(())
+    }
+}
+
+pub fn run(bench: &mut Bench) -> Result<()> {
+    let jobs = bench.options.jobs;
+    table(
+        "A submission, end to end",
+        &["Jobs queued", "Peer", "Time", "To plain Slurm", "To native", "Target"],
+    );
+    [0, jobs / 10, jobs].into_iter().try_for_each(|size| at_size(bench, size))
+}
+
+fn at_size(bench: &mut Bench, size: usize) -> Result<()> {
+    let policy = every_limit("user_on_limit = true", &format!("{THEIR_LIMITS}{}", rules(OWNERS)));
+    let clusters = [Peer::Plain, Peer::Native, Peer::Lua, Peer::Quota(&policy)].map(Peer::start);
+    let [plain, native, lua, quota] = &clusters;
+    native.sacctmgr(&format!("modify user {REFUSED} set MaxSubmitJobs=1"));
+    for cluster in &clusters {
+        bench.queues.load(cluster, size)?;
+    }
+    let mut cases = [
+        Case::new("plain Slurm", plain, Outcome::Accepted)?,
+        Case::new("native, accepted", native, Outcome::Accepted)?,
+        Case::new("native, refused", native, Outcome::Refused)?,
+        Case::new("Lua, accepted", lua, Outcome::Accepted)?,
+        Case::new("quota, accepted", quota, Outcome::Accepted)?,
+        Case::new("quota, refused", quota, Outcome::Refused)?,
+        Case::new("quota, borrowing", quota, Outcome::Borrowing)?,
+        Case::new("quota, held", quota, Outcome::Held)?,
+    ];
+    bench.settle()?;
+    for round in 0..usize::from(bench.options.rounds) {
+        // Steps that are coprime with the count give each case ever different neighbours.
+        let step = [1, 3, 5, 7][round % 4];
+        for turn in 0..cases.len() {
+            cases[(round + turn * step) % cases.len()].take_turn()?;
+        }
+    }
+    ensure!(held_jobs(quota, &format!("-u {HELD}")) > 0, "the jobs to be held were not");
+
+    let [plain, native, native_refused, lua, ours, ..] = &cases;
+    for case in &cases {
+        let to_plain = ratio(&case.rounds, &plain.rounds);
+        let native = if case.outcome == Outcome::Refused { native_refused } else { native };
+        let target = match case.name.split(',').next() {
+            Some("quota") => verdict("at most 1.05x plain", to_plain <= 1.05),
+            Some("Lua") if size == bench.options.jobs => {
+                let lead = ratio(&lua.rounds, &ours.rounds);
+                verdict(&format!("quota is {} faster, 200x wanted", times(lead)), lead >= 200.0)
+            }
+            _ => String::new(),
+        };
+        let to_native = times(ratio(&case.rounds, &native.rounds));
+        row!(size, case.name, durations(&case.rounds), times(to_plain), to_native, target);
+    }
+    Ok(())
+}

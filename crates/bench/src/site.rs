@@ -1,0 +1,167 @@
+//! The site that is measured: its users, the peers that limit them, and its long queues.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use quota_sandbox::{Builder, Cluster};
+use tempfile::TempDir;
+
+use crate::client::{Batch, Client};
+use crate::probes::held_jobs;
+
+/// How many users own the queue, in equal shares.
+pub const OWNERS: usize = 200;
+pub const LONG_WAIT: Duration = Duration::from_secs(600);
+
+/// `u0`, `u1`... The even ones are in the group `even`, the rest in `odd`.
+pub fn users(count: usize) -> Vec<String> {
+    (0..count).map(|index| format!("u{index}")).collect()
+}
+
+pub fn with_users(builder: Builder, count: usize) -> Builder {
+    let groups = ["even", "odd"].into_iter().cycle();
+    users(count).iter().zip(groups).fold(builder, |site, (user, group)| site.user(user, &[group]))
+}
+
+/// What enforces the limits.
+#[derive(Clone, Copy)]
+pub enum Peer<'a> {
+    Plain,
+    Native,
+    Lua,
+    Quota(&'a str),
+}
+
+impl Peer<'_> {
+    /// A cluster with Slurm's default scheduling intervals. The long queue waits in the partition
+    /// `backlog`, which starts down; `live` is up.
+    pub fn site(self) -> Builder {
+        let site = with_users(Cluster::builder(), OWNERS)
+            .partitions(&["live Nodes=ALL Default=YES", "backlog Nodes=ALL State=DOWN"])
+            .conf("SchedulerParameters=\nMaxJobCount=2000000\nMessageTimeout=60")
+            .conf("PriorityType=priority/basic");
+        match self {
+            Self::Plain => site.plugin(false),
+            Self::Native => site.plugin(false).slurmdbd().conf("AccountingStorageEnforce=limits"),
+            Self::Lua => site
+                .plugin(false)
+                .plugin_before("lua")
+                .file("job_submit.lua", include_str!("count_jobs.lua")),
+            Self::Quota(policy) => site.policy(policy),
+        }
+    }
+
+    /// Starts `site`, which is [`Self::site`] with any changes.
+    pub fn start_site(self, site: Builder) -> Cluster {
+        let cluster = site.start();
+        if let Self::Native = self {
+            let users = users(OWNERS).join(",");
+            cluster.sacctmgr(&format!("add account lab {NATIVE_POOL_LIMITS}"));
+            cluster.sacctmgr(&format!("add user root,alice,{users} account=lab {NATIVE_LIMITS}"));
+            cluster.wait_until("slurmctld knows the users", || {
+                let last = cluster.user(&format!("u{}", OWNERS - 1));
+                last.sbatch("--test-only -t1").success()
+            });
+        }
+        cluster
+    }
+
+    pub fn start(self) -> Cluster {
+        self.start_site(self.site())
+    }
+}
+
+const NATIVE_POOL_LIMITS: &str = "GrpJobs=9000000 GrpSubmitJobs=9000000 GrpTRES=cpu=9000000";
+const NATIVE_LIMITS: &str = "MaxJobs=9000000 MaxSubmitJobs=9000000 \
+    GrpTRES=cpu=9000000,node=9000000,mem=9000000000 GrpTRESRunMins=cpu=9000000000";
+
+/// A policy with all nine limits on every user, group and account, too high to be reached.
+/// `settings` goes before them and `tables` after.
+pub fn every_limit(settings: &str, tables: &str) -> String {
+    let counts = ["jobs", "cpus", "nodes", "pe", "queued", "gpus", "submitted"];
+    let limits = counts.map(|limit| format!("{limit} = 9000000\n")).concat()
+        + "cpu_seconds = '900000000h'\nmemory = '900000T'\n";
+    let scopes = ["user", "group", "account"].map(|scope| format!("[{scope}.'*']\n{limits}"));
+    format!("{settings}\n{}{tables}\n", scopes.concat())
+}
+
+/// A rule of its own for each of `count` users in `live`, besides one for everybody else.
+pub fn rules(count: usize) -> String {
+    let rule =
+        |user: &str| format!("[[rule]]\npartition = 'live'\nusers = ['{user}']\ncpus = 9000000\n");
+    users(count).iter().map(String::as_str).chain(["*"]).map(rule).collect()
+}
+
+pub fn open_backlog(cluster: &Cluster) {
+    cluster.admin().scontrol("update PartitionName=backlog State=UP").succeeded();
+}
+
+pub fn wait_for_holds(cluster: &Cluster, count: usize) {
+    cluster.wait_up_to(LONG_WAIT, &format!("{count} jobs are held"), || {
+        thread::sleep(Duration::from_secs(1));
+        (held_jobs(cluster, "-p backlog") >= count).then_some(())
+    });
+}
+
+/// Long queues, submitted once to plain Slurm and then given to every peer as saved state.
+/// That is quicker than filling each, and the only way to fill the Lua peer at all.
+pub struct Queues {
+    sizes: Vec<usize>,
+    saved: BTreeMap<usize, TempDir>,
+}
+
+impl Queues {
+    pub fn new(sizes: &[usize]) -> Self {
+        Self { sizes: sizes.to_vec(), saved: BTreeMap::new() }
+    }
+
+    fn fill(&mut self) -> Result<()> {
+        eprintln!("bench: submitting queues of {:?} jobs", self.sizes);
+        let cluster = Peer::Plain.start();
+        let mut clients = [Client::connect(&cluster)?, Client::connect(&cluster)?];
+        let mut queued = 0;
+        for &size in &self.sizes {
+            // Each client submits for its half of the owners.
+            for (client, owners) in clients.iter_mut().zip(users(OWNERS).chunks(OWNERS / 2)) {
+                let batch = Batch::new(&cluster, owners, (size - queued) / 2);
+                client.begin(&Batch { partition: "backlog".into(), deferred: false, ..batch })?;
+            }
+            for client in &mut clients {
+                client.finish()?.all_accepted()?;
+            }
+            queued = size;
+            cluster.controller().stop();
+            let saved = tempfile::Builder::new().prefix("slurm-queue-").tempdir()?;
+            link_jobs(&cluster.path("state"), saved.path())?;
+            self.saved.insert(size, saved);
+            cluster.controller().start();
+        }
+        Ok(())
+    }
+
+    /// Restarts the controller with `size` jobs in `backlog`, in place of whatever it had.
+    pub fn load(&mut self, cluster: &Cluster, size: usize) -> Result<()> {
+        if size == 0 {
+            return Ok(());
+        }
+        if self.saved.is_empty() {
+            self.fill()?;
+        }
+        cluster.controller().stop();
+        link_jobs(self.saved[&size].path(), &cluster.path("state"))?;
+        cluster.controller().start();
+        Ok(())
+    }
+}
+
+/// Hard links are enough, as Slurm replaces these files and never writes into them.
+fn link_jobs(from: &Path, to: &Path) -> Result<()> {
+    let script = r#"rm -rf "$2"/job_state* "$2"/hash.* && cp -al "$1"/job_state "$1"/hash.* "$2""#;
+    let status = Command::new("sh").args(["-c", script, "sh"]).arg(from).arg(to).status()?;
+    ensure!(status.success(), "could not copy the jobs in {}", from.display());
+    Ok(())
+}
