@@ -9,11 +9,13 @@ use crate::daemons::{set_mode, slurm_daemon};
 use crate::slurm_conf::slurmdbd_conf;
 use crate::{Builder, Cluster, Output};
 
-/// No port, and a socket in a folder that only we can enter.
+/// No port, and a socket in a folder that only we can enter. The database is made here because
+/// slurmdbd, left to make it, reuses a failed connection, which libmariadb 11.8.9 does not survive.
 const START_MARIADB: &str = r#"
 options="--no-defaults --datadir=$D/db/data --tmpdir=$D/db --user=$(id -un)
     --innodb-log-file-size=16M --innodb-flush-log-at-trx-commit=0 --innodb-use-native-aio=0"
 mariadb-install-db $options --skip-test-db --force --auth-root-socket-user="$(id -un)" &&
+    mkdir $D/db/data/slurm_acct_db &&
     exec mariadbd $options --skip-networking --socket=$D/db/socket --pid-file=$D/db/pid
 "#;
 
