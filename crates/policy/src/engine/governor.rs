@@ -1,0 +1,480 @@
+//! Applies the decision to jobs that are pending already: holds what no longer fits, and releases
+//! what does, oldest first.
+//!
+//! [`Engine::think`] needs none of Slurm's locks, and only finds the jobs that want a change.
+//! [`Engine::act`] runs under the write lock, and judges each of those again on its fresh record.
+
+use std::collections::BTreeSet;
+
+use smallvec::SmallVec;
+
+use super::Engine;
+use super::ledger::{Class, Notes};
+use super::pools::Reservation;
+use super::verdict::{Decision, Grant, Order, Terms, Verdict};
+use crate::job::{Age, Controls, Dependency, Family, Job, JobId, Timestamp};
+use crate::limit::{Limit, Scope};
+use crate::policy::OnLimit;
+use crate::token::Token;
+
+/// How far into a line to look past jobs that reserve nothing.
+const LOOKAHEAD: u8 = 16;
+
+/// After this many holds, a job that has lost its spare room is let off `queued`.
+const HOLDS_FOR_QUEUED: u8 = 2;
+
+/// A record, against what the engine was last told of it.
+pub enum Fresh {
+    Same,
+    Changed(Job),
+    Gone,
+}
+
+/// Slurm's job records, under the write lock.
+pub trait Records {
+    fn refresh(&mut self, id: JobId) -> Fresh;
+
+    /// Carries the order out, and returns the record as it then is.
+    fn apply(&mut self, order: &Order) -> Fresh;
+}
+
+/// In the order in which they are taken up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    /// An active job that has changed. The youngest go first, so that they are the ones held.
+    Review,
+    /// The head of a line, or an array whose throttle follows the room.
+    Turn,
+    /// The same, where only spare room admits it.
+    Borrow,
+    /// The head of a line of jobs that cannot start yet.
+    Dormant,
+    /// A held job that has changed, and may need another token.
+    Label,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Item {
+    stage: Stage,
+    /// Inverted for [`Stage::Review`].
+    place: Age,
+    depth: u8,
+}
+
+impl Item {
+    fn new(stage: Stage, job: Age) -> Self {
+        Self { stage, place: Self::flip(stage, job), depth: 0 }
+    }
+
+    fn job(self) -> Age {
+        Self::flip(self.stage, self.place)
+    }
+
+    fn flip(stage: Stage, job: Age) -> Age {
+        if stage == Stage::Review { Age { submitted: !job.submitted, id: !job.id } } else { job }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Agenda {
+    to_judge: BTreeSet<Item>,
+    to_change: BTreeSet<Item>,
+    /// Something has happened since the heads of the lines were last listed.
+    stirred: bool,
+    /// A head was passed over since the last time that none was.
+    skipped: bool,
+    thorough_at: Timestamp,
+}
+
+impl Agenda {
+    pub(super) fn stir(&mut self) {
+        self.stirred = true;
+    }
+
+    pub(super) fn note(&mut self, job: &Job) {
+        self.stirred = true;
+        let untouched = job.pending().is_none() && job.controls == Controls::default();
+        if !job.is_in_flight() && !untouched {
+            let stage = if job.controls.held { Stage::Label } else { Stage::Review };
+            self.to_judge.insert(Item::new(stage, job.age()));
+        }
+    }
+}
+
+/// What judging one job led to.
+#[derive(Default)]
+pub(super) struct Step {
+    /// Jobs that yield come before the one that takes their place.
+    pub orders: Vec<(Order, Hold)>,
+    pub borrows: bool,
+    /// The next job in its line may fit although this one does not.
+    passable: bool,
+}
+
+/// Why the governor holds an active job.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Hold {
+    Not,
+    OverLimit,
+    GivesWay,
+    Yields,
+    Swaps,
+}
+
+impl Engine {
+    /// Judges up to `steps` jobs. Returns whether more are left to judge.
+    pub fn think(&mut self, steps: usize) -> bool {
+        self.drop_idle_payers();
+        self.settle();
+        if self.rules().use_spare_room() {
+            self.survey();
+        }
+        for _ in 0..steps {
+            let next = self.agenda.to_judge.first().map(|item| item.stage);
+            if next.is_none_or(|stage| stage == Stage::Label) && !self.has_moves() {
+                self.list_turns();
+            }
+            let Some(&item) = self.agenda.to_judge.first() else { return false };
+            if item.stage == Stage::Label && self.has_moves() {
+                // Its token depends on what those moves leave.
+                return false;
+            }
+            self.agenda.to_judge.pop_first();
+            let step = self.consider(item);
+            if !step.orders.is_empty() {
+                self.agenda.to_change.insert(Item { stage: step.stage(item.stage), ..item });
+            }
+            let next = self.next_in_line(item).filter(|_| step.passable && item.depth < LOOKAHEAD);
+            self.agenda.to_judge.extend(next.map(|next| Item { depth: item.depth + 1, ..next }));
+        }
+        true
+    }
+
+    /// Whether [`Self::act`] has anything to do.
+    pub fn has_changes(&self) -> bool {
+        !self.agenda.to_change.is_empty()
+    }
+
+    /// Whether [`Self::think`] has.
+    pub fn has_thoughts(&self) -> bool {
+        self.agenda.stirred || !self.agenda.to_judge.is_empty()
+    }
+
+    /// Makes the next change that is still wanted, if there is one.
+    pub fn act(&mut self, records: &mut impl Records) {
+        let Some(item) = self.agenda.to_change.pop_first() else { return };
+        let next = self.next_in_line(item);
+        let step = self.consider_afresh(item, records);
+        if step.stage(item.stage) != item.stage {
+            self.agenda.to_change.insert(Item { stage: Stage::Borrow, ..item });
+            return;
+        }
+        let id = item.job().id;
+        let releases = step.orders.iter().any(|(order, _)| order.id == id && !order.controls.held);
+        let reserved =
+            releases && self.ledger.get(id).cloned().is_some_and(|it| self.unreserve(&it));
+        self.carry_out(step, records);
+        // What it had reserved goes to the oldest of all lines, which takes another round to find.
+        self.agenda.to_change.extend(next.filter(|_| releases && !reserved));
+    }
+
+    /// Judges one active job at once, for a hook that has the write lock.
+    pub fn review(&mut self, id: JobId, records: &mut impl Records) {
+        if let Some(job) = self.job(id).filter(|job| !job.controls.held) {
+            let step = self.consider_afresh(Item::new(Stage::Review, job.age()), records);
+            self.carry_out(step, records);
+        }
+    }
+
+    /// Whether a review would hold the job or narrow it further.
+    pub fn would_restrain(&mut self, id: JobId) -> bool {
+        let unit = self.unit(id);
+        let decision = self.judge_unit(&unit);
+        let all_met = || decision.grants.iter().zip(&unit).all(|(grant, job)| grant.is_met_by(job));
+        !decision.verdict.admits() || !all_met()
+    }
+
+    /// The decision on a pending job as it stands; `None` for any other.
+    pub fn judge_pending(&mut self, id: JobId) -> Option<Decision> {
+        let unit = self.unit(id);
+        (!unit.is_empty()).then(|| self.judge_unit(&unit))
+    }
+
+    /// Tells the engine what became of a record. Returns whether it had changed.
+    pub fn take(&mut self, id: JobId, fresh: Fresh) -> bool {
+        match fresh {
+            Fresh::Same => return false,
+            Fresh::Changed(job) => self.observe(job),
+            Fresh::Gone => self.forget(id),
+        }
+        true
+    }
+
+    pub(super) fn survey(&mut self) {
+        if !self.ledger.spare.fresh {
+            let exposed = self.ledger.survey();
+            self.agenda
+                .to_judge
+                .extend(exposed.into_iter().map(|job| Item::new(Stage::Review, job)));
+        }
+    }
+
+    /// The pending job, or all the pending components of its heterogeneous job.
+    pub fn unit(&self, id: JobId) -> SmallVec<[Job; 1]> {
+        let Some(job) = self.job(id).filter(|job| job.pending().is_some()) else {
+            return SmallVec::new();
+        };
+        match job.leader() {
+            Some(leader) => {
+                let jobs = self.ledger.family(leader).map(|entry| &entry.job);
+                jobs.filter(|job| job.pending().is_some()).cloned().collect()
+            }
+            None => SmallVec::from_buf([job.clone()]),
+        }
+    }
+
+    pub(super) fn terms_for(&self, unit: &[Job]) -> Terms {
+        let entries = || unit.iter().filter_map(|job| self.ledger.get(job.id));
+        let ready = entries().all(|entry| entry.ready);
+        let held = unit.iter().any(|job| job.controls.held);
+        let is_array = unit.iter().any(|job| matches!(job.family, Family::Array { .. }));
+        let age = match unit.first() {
+            Some(_) if held && !ready => Age::YOUNGEST,
+            Some(first) if held || is_array => first.age(),
+            // An active job has its place already.
+            _ => Age::OLDEST,
+        };
+        let rested = entries().all(|entry| entry.notes.rests_until <= self.ledger.now);
+        Terms { age, arriving: false, may_borrow: !held || (ready && rested) }
+    }
+
+    fn judge_unit(&mut self, unit: &[Job]) -> Decision {
+        let own: SmallVec<[JobId; 1]> = unit.iter().map(|job| job.id).collect();
+        self.judge(unit, &own, self.terms_for(unit))
+    }
+
+    fn has_moves(&self) -> bool {
+        self.agenda.to_change.first().is_some_and(|item| item.stage != Stage::Label)
+    }
+
+    fn list_turns(&mut self) {
+        let (agenda, ledger) = (&mut self.agenda, &self.ledger);
+        // A remembered obstacle does not show that a job in another partition could now yield.
+        let thorough = agenda.skipped && agenda.thorough_at != ledger.now;
+        if !agenda.stirred && !thorough {
+            return;
+        }
+        (agenda.stirred, agenda.skipped) = (false, !thorough);
+        if thorough {
+            agenda.thorough_at = ledger.now;
+        }
+        let heads = ledger.lines.heads(&ledger.pools.gauges, ledger.spare.view, thorough);
+        let turns = heads.chain(ledger.arrays.iter().map(|&array| (array, true)));
+        agenda.to_judge.extend(
+            turns.map(|(job, ready)| {
+                Item::new(if ready { Stage::Turn } else { Stage::Dormant }, job)
+            }),
+        );
+    }
+
+    fn next_in_line(&self, item: Item) -> Option<Item> {
+        let stage = match item.stage {
+            Stage::Turn | Stage::Borrow => Stage::Turn,
+            Stage::Dormant => Stage::Dormant,
+            Stage::Review | Stage::Label => return None,
+        };
+        let line = self.ledger.get(item.job().id)?.line()?;
+        Some(Item::new(stage, self.ledger.lines.after(&line, item.job())?))
+    }
+
+    /// Judges until every record that the step would change is known to be as it was judged.
+    fn consider_afresh(&mut self, item: Item, records: &mut impl Records) -> Step {
+        loop {
+            let step = self.consider(item);
+            let mut changed = false;
+            for (order, _) in &step.orders {
+                changed |= self.take(order.id, records.refresh(order.id));
+            }
+            if !changed {
+                return step;
+            }
+        }
+    }
+
+    fn consider(&mut self, item: Item) -> Step {
+        self.settle();
+        let Some(entry) = self.ledger.get(item.job().id) else { return Step::default() };
+        if self.policy().on_limit == OnLimit::Audit || entry.class == Class::Running {
+            let lift = Grant::default().order(entry.job.id);
+            return Step::of([(lift, Hold::Not)].into_iter(), std::slice::from_ref(&entry.job));
+        }
+        let unit = self.unit(entry.job.id);
+        let left_alone = |job: &Job| job.controls.waived || job.is_in_flight();
+        if self.ledger.pools.payer(entry.payer).provisional || unit.iter().any(left_alone) {
+            return Step::default();
+        }
+        let decision = self.judge_unit(&unit);
+        if unit.iter().any(|job| job.controls.held) {
+            self.consider_held(&unit, &decision, item.stage)
+        } else {
+            self.consider_active(&unit, &decision)
+        }
+    }
+
+    fn consider_active(&mut self, unit: &[Job], decision: &Decision) -> Step {
+        let notes = self.notes(unit[0].id);
+        let hold = match decision.verdict {
+            Verdict::Wait(breach) if breach.soft && breach.behind.is_none() => Hold::GivesWay,
+            _ => Hold::OverLimit,
+        };
+        let gauges = &self.ledger.pools.gauges;
+        let is_queued = |gauge: usize| gauges[gauge].limit == Limit::Queued;
+        match &decision.verdict {
+            Verdict::Admit | Verdict::Borrow(_) => {
+                let borrower = decision.verdict != Verdict::Admit;
+                self.amend_notes(unit, |notes| notes.borrower = borrower);
+                Step::admitting(unit, decision)
+            }
+            Verdict::Wait(_)
+                if notes.holds >= HOLDS_FOR_QUEUED
+                    && !matches!(unit[0].family, Family::Array { .. })
+                    && decision.obstacles.iter().all(|breach| is_queued(breach.gauge)) =>
+            {
+                Step::default()
+            }
+            verdict => Step::holding(unit, self.token(verdict), hold),
+        }
+    }
+
+    fn consider_held(&mut self, unit: &[Job], decision: &Decision, stage: Stage) -> Step {
+        let its_turn = !matches!(stage, Stage::Review | Stage::Label);
+        if its_turn && decision.verdict.admits() {
+            return Step {
+                borrows: decision.verdict != Verdict::Admit,
+                ..Step::admitting(unit, decision)
+            };
+        }
+        let never = matches!(decision.verdict, Verdict::Never(_));
+        let doomed = unit[0].pending().is_some_and(|it| it.dependency == Dependency::Failed);
+        let known = self.notes(unit[0].id).cause.or(unit[0].shown);
+        let cause = match self.token(&decision.verdict) {
+            _ if doomed => Some(Token::DependencyNeverSatisfied),
+            None => known.filter(|token| matches!(token, Token::Limit { too_large: false, .. })),
+            token => token,
+        };
+        self.amend_notes(unit, |notes| {
+            (notes.cause, notes.never, notes.oversize) = (cause, never, decision.oversize);
+        });
+        let mut step = Step::holding(unit, cause, Hold::OverLimit);
+        step.passable = its_turn && never;
+        if let (true, Verdict::Wait(breach)) = (its_turn, &decision.verdict) {
+            let ready = self.terms_for(unit).age != Age::YOUNGEST;
+            if ready && let Some(way) = self.make_way(unit, decision) {
+                return way;
+            }
+            step.passable = !(ready && self.reserve(unit, decision));
+            let ledger = &mut self.ledger;
+            if let Some(line) = ledger.get(unit[0].id).and_then(|entry| entry.line()) {
+                let obstacle = (breach, &ledger.pools.gauges[breach.gauge]);
+                ledger.lines.note_obstacle(&line, unit[0].age(), obstacle, ledger.spare.view);
+            }
+        }
+        step
+    }
+
+    /// Reserves the limits that a held job fails. Returns whether that stops the rest of its line.
+    fn reserve(&mut self, unit: &[Job], decision: &Decision) -> bool {
+        let age = unit[0].age();
+        let gauges = &self.ledger.pools.gauges;
+        let own_limit = decision.obstacles.iter().any(|it| gauges[it.gauge].scope <= Scope::User);
+        // Jobs' ending would not bring it under a soft limit that it exceeds alone.
+        let worth_waiting_for = |breach: &&super::Breach| {
+            let gauge = &gauges[breach.gauge];
+            let hopeless = breach.soft && gauge.bound.soft.is_some_and(|soft| breach.asked > soft);
+            !hopeless && (gauge.scope == Scope::User || !own_limit)
+        };
+        let wanted: SmallVec<[_; 2]> =
+            decision.obstacles.iter().filter(worth_waiting_for).copied().collect();
+        let stops_line = wanted.iter().any(|breach| gauges[breach.gauge].limit != Limit::Queued);
+        let mut news = false;
+        for job in unit {
+            let Some(entry) = self.ledger.entries.get(&job.id) else { continue };
+            for share in entry.shares.iter() {
+                for &id in &self.ledger.pools.seat(share.seat).gauges.clone() {
+                    let held = &mut self.ledger.pools.gauges[id].reservation;
+                    let own = wanted.iter().find(|breach| breach.gauge == id);
+                    let own = own.map(|breach| Reservation { job: age, amount: breach.asked });
+                    if held.is_none_or(|made| made.job == age || (own.is_some() && age < made.job))
+                    {
+                        news |= std::mem::replace(held, own) != own;
+                    }
+                }
+            }
+        }
+        // Arrays make room for it, and jobs that were behind it may go.
+        self.agenda.stirred |= news;
+        stops_line
+    }
+
+    fn carry_out(&mut self, step: Step, records: &mut impl Records) {
+        let now = self.ledger.now;
+        for (order, hold) in step.orders {
+            let Some(entry) = self.ledger.get(order.id) else { continue };
+            let (was_held, mut notes) = (entry.job.controls.held, entry.notes);
+            if order.controls.held && !was_held {
+                notes.holds = notes.holds.saturating_add(1);
+                notes.swapped |= hold == Hold::Swaps;
+                notes.rests_stalled = entry.job.pending().is_some_and(|pending| pending.stalled);
+                if matches!(hold, Hold::GivesWay | Hold::Yields) {
+                    notes.rests_until = now + (1 << notes.holds.min(10));
+                }
+            }
+            notes.cause = order.shown;
+            notes.borrower =
+                !order.controls.held && if was_held { step.borrows } else { notes.borrower };
+            self.ledger.refile(order.id, |old| *old = notes);
+            self.take(order.id, records.apply(&order));
+        }
+    }
+
+    fn notes(&self, id: JobId) -> Notes {
+        self.ledger.get(id).map(|entry| entry.notes).unwrap_or_default()
+    }
+
+    fn amend_notes(&mut self, unit: &[Job], change: impl Fn(&mut Notes)) {
+        for job in unit {
+            let before = self.notes(job.id);
+            let mut notes = before;
+            change(&mut notes);
+            if notes != before {
+                if let Some(entry) = self.ledger.get(job.id).filter(|_| notes.never).cloned() {
+                    self.unreserve(&entry);
+                }
+                self.ledger.refile(job.id, |old| *old = notes);
+                self.agenda.stir();
+            }
+        }
+    }
+}
+
+impl Step {
+    /// Keeps the orders that change something.
+    fn of(orders: impl Iterator<Item = (Order, Hold)>, unit: &[Job]) -> Self {
+        let changing = orders.zip(unit).filter(|((order, _), job)| order.changes(job));
+        Self { orders: changing.map(|(order, _)| order).collect(), ..Self::default() }
+    }
+
+    pub(super) fn admitting(unit: &[Job], decision: &Decision) -> Self {
+        let orders = decision.grants.iter().zip(unit).map(|(grant, job)| grant.order(job.id));
+        Self::of(orders.map(|order| (order, Hold::Not)), unit)
+    }
+
+    pub(super) fn holding(unit: &[Job], cause: Option<Token>, hold: Hold) -> Self {
+        let token = cause.unwrap_or(Token::Checking);
+        Self::of(unit.iter().map(|job| (Order::hold(job, token), hold)), unit)
+    }
+
+    fn stage(&self, found_at: Stage) -> Stage {
+        if self.borrows && found_at == Stage::Turn { Stage::Borrow } else { found_at }
+    }
+}

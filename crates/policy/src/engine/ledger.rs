@@ -1,0 +1,321 @@
+//! Every unfinished job, filed so that no question about usage has to visit them all.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::hash::Hash;
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+
+use super::lines::{LineKey, Lines};
+use super::pools::{PayerId, Pools};
+use super::shares::Share;
+use super::spare::Spare;
+use crate::cluster::Cluster;
+use crate::job::{Age, Dependency, Family, Job, JobId, Phase, Timestamp};
+use crate::limit::Limit;
+use crate::request::Request;
+use crate::token::Token;
+
+/// The first three are *active*.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Running,
+    /// Pending, and waits only for resources.
+    Waiting,
+    /// Pending, and idle nodes would not start it.
+    Dormant,
+    /// Held by us.
+    Held,
+}
+
+/// What the governor remembers of a job. Losing it in a restart costs nothing but a second look.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Notes {
+    pub cause: Option<Token>,
+    pub borrower: bool,
+    /// It alone exceeds a soft limit, so only spare room can admit it.
+    pub oversize: bool,
+    pub never: bool,
+    /// How often the governor has held it.
+    pub holds: u8,
+    /// It has given its place to a job in another partition.
+    pub swapped: bool,
+    /// Until then it neither borrows nor takes a place that it cannot use yet.
+    pub rests_until: Timestamp,
+    /// Slurm would not start it when it yielded, which a held job no longer shows.
+    pub rests_stalled: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub job: Job,
+    pub notes: Notes,
+    pub payer: PayerId,
+    pub class: Class,
+    /// Nothing but resources and our hold stands in its way.
+    pub ready: bool,
+    /// How many of its jobs spare room covers.
+    pub covered: u32,
+    /// When the passing of time alone changes how it is filed; 0 is never.
+    wakes: Timestamp,
+    lined_up: bool,
+    pub shares: Arc<[Share]>,
+}
+
+impl Entry {
+    /// What a share adds to `used` under a limit.
+    pub fn uses(&self, share: &Share, limit: Limit) -> u64 {
+        match (self.class, limit) {
+            (Class::Waiting, Limit::Queued) => {
+                share.charge[limit].saturating_sub(self.covered.into())
+            }
+            (_, Limit::Submitted) => share.charge[limit],
+            (Class::Held, _) | (_, Limit::Queued) => 0,
+            _ => share.charge[limit],
+        }
+    }
+
+    /// How many jobs Slurm could start from this record at once.
+    pub(super) fn open_slots(&self) -> u32 {
+        match self.job.family {
+            Family::Array { .. } => {
+                self.shares.iter().map(|share| share.charge[Limit::Jobs] as u32).min().unwrap_or(0)
+            }
+            _ => 1,
+        }
+    }
+
+    pub(super) fn line(&self) -> Option<LineKey> {
+        self.lined_up.then(|| LineKey::of(self))
+    }
+}
+
+/// One copy of each value, since most jobs in a long queue are alike.
+#[derive(Debug)]
+struct Interner<T: ?Sized>(HashSet<Arc<T>, RandomState>);
+
+impl<T: ?Sized + Hash + Eq> Interner<T> {
+    fn share(&mut self, value: &T, make: impl FnOnce() -> Arc<T>) -> Arc<T> {
+        if let Some(known) = self.0.get(value) {
+            return Arc::clone(known);
+        }
+        if self.0.len() == self.0.capacity() {
+            self.0.retain(|value| Arc::strong_count(value) > 1);
+            self.0.reserve(self.0.len() + 64);
+        }
+        let made = make();
+        self.0.insert(Arc::clone(&made));
+        made
+    }
+}
+
+impl<T: ?Sized> Default for Interner<T> {
+    fn default() -> Self {
+        Self(HashSet::default())
+    }
+}
+
+impl<T: ?Sized> Clone for Interner<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Ledger {
+    pub pools: Pools,
+    pub cluster: Arc<Cluster>,
+    pub now: Timestamp,
+    pub(super) entries: HashMap<JobId, Box<Entry>, RandomState>,
+    pub(super) spare: Spare,
+    pub(super) lines: Lines,
+    /// Arrays that have tasks to start and that we do not hold.
+    pub(super) arrays: BTreeSet<Age>,
+    pub(super) timers: BTreeSet<(Timestamp, JobId)>,
+    /// The jobs of each payer, by class.
+    shelves: Vec<[BTreeSet<Age>; 4]>,
+    counts: [usize; 4],
+    /// Tasks and components, by the id of their family.
+    families: HashMap<JobId, BTreeSet<JobId>, RandomState>,
+    requests: Interner<Request>,
+    shares: Interner<[Share]>,
+}
+
+impl Ledger {
+    pub(super) fn new(pools: Pools, cluster: Arc<Cluster>, now: Timestamp, spare: Spare) -> Self {
+        Self { pools, cluster, now, spare, ..Self::default() }
+    }
+
+    pub fn get(&self, id: JobId) -> Option<&Entry> {
+        self.entries.get(&id).map(|entry| &**entry)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.values().map(|entry| &**entry)
+    }
+
+    /// How many records are in a class.
+    pub fn count(&self, class: Class) -> usize {
+        self.counts[class as usize]
+    }
+
+    pub fn has_arrays(&self) -> bool {
+        !self.arrays.is_empty()
+    }
+
+    /// A payer's jobs of one class, oldest first.
+    pub fn shelf(&self, payer: PayerId, class: Class) -> &BTreeSet<Age> {
+        static EMPTY: BTreeSet<Age> = BTreeSet::new();
+        self.shelves.get(payer as usize).map_or(&EMPTY, |shelves| &shelves[class as usize])
+    }
+
+    /// The tasks of an array that have records of their own, or the components of a job.
+    pub fn family(&self, id: JobId) -> impl Iterator<Item = &Entry> {
+        self.families.get(&id).into_iter().flatten().filter_map(|&member| self.get(member))
+    }
+
+    /// Whether a pending job waits for nothing that its own record shows.
+    pub(super) fn is_due(&self, job: &Job) -> bool {
+        job.pending().is_some_and(|pending| {
+            pending.begin <= self.now
+                && pending.dependency == Dependency::Met
+                && !pending.held_by_person
+                && !pending.stalled
+        })
+    }
+
+    pub(super) fn file(&mut self, mut job: Job, notes: Notes) {
+        let payer = self.pools.payer_of(&job.owner);
+        job.owner = Arc::clone(&self.pools.payer(payer).owner);
+        job.request = self.requests.share(&job.request, || Arc::clone(&job.request));
+        let (shares, can_start) = self.shares_of(&job, payer);
+        let resting = notes.rests_until > self.now;
+        let held = job.controls.held;
+        let ready = can_start && self.is_due(&job) && !(held && resting && notes.rests_stalled);
+        let class = match job.phase {
+            Phase::Running(_) => Class::Running,
+            _ if held => Class::Held,
+            _ if ready => Class::Waiting,
+            _ => Class::Dormant,
+        };
+        let times = [job.pending().map_or(0, |pending| pending.begin), notes.rests_until];
+        let mut entry = Box::new(Entry {
+            notes,
+            payer,
+            class,
+            ready,
+            covered: 0,
+            wakes: times.into_iter().filter(|&time| time > self.now).min().unwrap_or(0),
+            lined_up: class == Class::Held && !notes.never && (ready || !resting),
+            shares: self.shares.share(&shares, || shares.as_slice().into()),
+            job,
+        });
+        entry.covered = self.spare.arrive(&self.cluster, &entry);
+        self.index(&entry, true);
+        self.entries.insert(entry.job.id, entry);
+    }
+
+    pub(super) fn unfile(&mut self, id: JobId) -> Option<Box<Entry>> {
+        let entry = self.entries.remove(&id)?;
+        self.spare.leave(&entry);
+        self.index(&entry, false);
+        Some(entry)
+    }
+
+    /// Files a job again, after something that its shares depend on has changed.
+    pub(super) fn refile(&mut self, id: JobId, change: impl FnOnce(&mut Notes)) {
+        if let Some(mut entry) = self.unfile(id) {
+            change(&mut entry.notes);
+            self.file(entry.job, entry.notes);
+        }
+    }
+
+    /// Runs `question` with these jobs left out of the totals.
+    pub(super) fn without<R>(&mut self, ids: &[JobId], question: impl FnOnce(&mut Self) -> R) -> R {
+        self.count_in(ids, false);
+        let answer = question(self);
+        self.count_in(ids, true);
+        answer
+    }
+
+    pub(super) fn count_in(&mut self, ids: &[JobId], add: bool) {
+        for entry in ids.iter().filter_map(|id| self.entries.get(id)) {
+            move_gauges(&mut self.pools, entry, add);
+        }
+    }
+
+    pub(super) fn set_covered(&mut self, id: JobId, covered: u32) {
+        if let Some(entry) = self.entries.get_mut(&id) {
+            move_gauges(&mut self.pools, entry, false);
+            entry.covered = covered;
+            move_gauges(&mut self.pools, entry, true);
+        }
+    }
+
+    /// Withdraws the reservations that `holder` made on the gauges of this entry.
+    pub(super) fn withdraw(pools: &mut Pools, entry: &Entry, holder: JobId) -> bool {
+        let mut withdrawn = false;
+        for share in entry.shares.iter() {
+            pools.each_total(share.seat, |gauge| {
+                withdrawn |= gauge.reservation.take_if(|made| made.job.id == holder).is_some();
+            });
+        }
+        withdrawn
+    }
+
+    fn index(&mut self, entry: &Entry, add: bool) {
+        let (job, age) = (&entry.job, entry.job.age());
+        move_gauges(&mut self.pools, entry, add);
+        if self.shelves.len() <= entry.payer as usize {
+            self.shelves.resize_with(entry.payer as usize + 1, Default::default);
+        }
+        toggle(&mut self.shelves[entry.payer as usize][entry.class as usize], age, add);
+        let count = &mut self.counts[entry.class as usize];
+        *count = if add { *count + 1 } else { *count - 1 };
+        if entry.wakes > 0 {
+            toggle(&mut self.timers, (entry.wakes, job.id), add);
+        }
+        if let Some(line) = entry.line() {
+            self.lines.toggle(line, age, add);
+        }
+        match job.family {
+            Family::Array { .. } if entry.class != Class::Held => {
+                toggle(&mut self.arrays, age, add)
+            }
+            Family::Task { array: id } | Family::Component { leader: id } => {
+                let members = self.families.entry(id).or_default();
+                toggle(members, job.id, add);
+                if members.is_empty() {
+                    self.families.remove(&id);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn move_gauges(pools: &mut Pools, entry: &Entry, add: bool) {
+    let shift = |total: &mut u128, amount: u64| match add {
+        true => *total += u128::from(amount),
+        false => *total -= u128::from(amount),
+    };
+    for share in entry.shares.iter() {
+        pools.each_total(share.seat, |gauge| {
+            let amount = entry.uses(share, gauge.limit);
+            shift(&mut gauge.used, amount);
+            match entry.class {
+                Class::Dormant => shift(&mut gauge.dormant, amount),
+                Class::Held => shift(&mut gauge.held, share.charge[gauge.limit]),
+                Class::Running | Class::Waiting => {}
+            }
+        });
+    }
+}
+
+pub(super) fn toggle<T: Ord>(set: &mut BTreeSet<T>, value: T, present: bool) {
+    if present {
+        set.insert(value);
+    } else {
+        set.remove(&value);
+    }
+}

@@ -1,0 +1,239 @@
+//! Keeps the ledger true to what it is told of Slurm's jobs, and applies the one decision: to a
+//! submission, to an update, and in the governor to jobs that are pending already.
+
+mod decide;
+mod governor;
+mod ledger;
+mod lines;
+mod message;
+mod pools;
+mod room;
+mod shares;
+mod spare;
+mod submit;
+mod trial;
+mod update;
+mod verdict;
+mod yielding;
+
+use std::sync::Arc;
+
+use governor::Agenda;
+pub use governor::{Fresh, Records};
+pub use ledger::{Class, Entry, Ledger, Notes};
+pub use message::plain;
+pub use pools::{
+    Gauge, GaugeId, Payer, PayerId, Pool, PoolId, PoolKey, Pools, Reservation, Seat, SeatId,
+    Subject,
+};
+pub use shares::Share;
+pub use submit::{Answer, Manner};
+pub use update::Amendment;
+pub use verdict::{Breach, Decision, Grant, Order, Refusal, Verdict};
+
+use crate::Set;
+use crate::cluster::Cluster;
+use crate::identity::Identity;
+use crate::job::{Family, Job, JobId, Owner, Timestamp};
+use crate::policy::Policy;
+use crate::rules::Rules;
+
+/// Payers are dropped once there are this many more than twice those that a rebuild kept.
+/// Without slurmdbd each account name that anyone types makes one.
+const IDLE_PAYERS: usize = 20_000;
+
+#[derive(Clone, Debug, Default)]
+pub struct Engine {
+    ledger: Ledger,
+    agenda: Agenda,
+    /// Arrays and heterogeneous jobs whose shares no longer match their other records.
+    unsettled: Set<JobId>,
+    payers_kept: usize,
+}
+
+impl Engine {
+    pub fn ledger(&mut self) -> &Ledger {
+        self.settle();
+        &self.ledger
+    }
+
+    /// For reports, which make the seats of users who have no job.
+    pub fn pools_mut(&mut self) -> &mut Pools {
+        self.settle();
+        &mut self.ledger.pools
+    }
+
+    pub fn rules(&self) -> &Arc<Rules> {
+        &self.ledger.pools.rules
+    }
+
+    pub fn policy(&self) -> &Arc<Policy> {
+        self.rules().policy()
+    }
+
+    pub fn cluster(&self) -> &Arc<Cluster> {
+        &self.ledger.cluster
+    }
+
+    pub fn job(&self, id: JobId) -> Option<&Job> {
+        self.ledger.get(id).map(|entry| &entry.job)
+    }
+
+    pub fn identity(&self, uid: u32) -> Option<&Arc<Identity>> {
+        self.ledger.pools.identities.get(&uid)
+    }
+
+    pub fn has_owner(&self, owner: &Owner) -> bool {
+        self.ledger.pools.has_payer(owner)
+    }
+
+    pub fn set_rules(&mut self, rules: Arc<Rules>) {
+        self.rebuild(rules, Arc::clone(self.cluster()));
+    }
+
+    pub fn set_cluster(&mut self, cluster: Cluster) {
+        if cluster != **self.cluster() {
+            self.rebuild(Arc::clone(self.rules()), Arc::new(cluster));
+        }
+    }
+
+    /// Which nodes, by index, are up and in no reservation.
+    pub fn set_usable_nodes(&mut self, usable: Vec<bool>) {
+        if usable != self.ledger.spare.usable {
+            (self.ledger.spare.usable, self.ledger.spare.fresh) = (usable, false);
+            self.agenda.stir();
+        }
+    }
+
+    pub fn set_identities(&mut self, identities: impl IntoIterator<Item = Arc<Identity>>) {
+        let known = &mut self.ledger.pools.identities;
+        let is_news = |identity: &Arc<Identity>| {
+            known.insert(identity.user.id, Arc::clone(identity)).as_ref() != Some(identity)
+        };
+        let uids: Set<u32> = identities.into_iter().filter(is_news).map(|it| it.user.id).collect();
+        if uids.is_empty() {
+            return;
+        }
+        for payer in self.ledger.pools.retire(&uids) {
+            let classes = [Class::Running, Class::Waiting, Class::Dormant, Class::Held];
+            let jobs = classes.into_iter().flat_map(|class| self.ledger.shelf(payer, class));
+            for id in jobs.map(|job| job.id).collect::<Vec<_>>() {
+                self.reconsider(id);
+            }
+        }
+    }
+
+    pub fn set_time(&mut self, now: Timestamp) {
+        self.ledger.now = now;
+    }
+
+    /// Takes a job's record as it is now.
+    pub fn observe(&mut self, job: Job) {
+        self.observe_as(job.id, job);
+    }
+
+    /// Takes the first record of a submission that has been in the ledger under another id.
+    pub fn observe_as(&mut self, former: JobId, job: Job) {
+        let mut notes = Notes::default();
+        if former != job.id {
+            self.forget(job.id);
+        }
+        if let Some(before) = self.ledger.unfile(former) {
+            let was = &before.job;
+            notes = before.notes;
+            let as_before = (was.age(), &was.owner, &was.request, &was.phase, was.controls.held)
+                == (job.age(), &job.owner, &job.request, &job.phase, job.controls.held);
+            if !as_before {
+                (notes.never, notes.oversize) = (false, false);
+                self.unreserve(&before);
+            }
+            self.note_family(was);
+        }
+        self.enter(job, notes);
+    }
+
+    /// The job has ended, or the submission came to nothing.
+    pub fn forget(&mut self, id: JobId) {
+        if let Some(entry) = self.ledger.unfile(id) {
+            self.unreserve(&entry);
+            self.note_family(&entry.job);
+            self.agenda.stir();
+        }
+    }
+
+    /// Forgets every record, but not the submissions in flight, and starts the totals from zero.
+    pub fn forget_records(&mut self) {
+        self.ledger.entries.retain(|_, entry| entry.job.is_in_flight());
+        self.set_rules(Arc::clone(self.rules()));
+    }
+
+    fn enter(&mut self, job: Job, notes: Notes) {
+        self.note_family(&job);
+        self.agenda.note(&job);
+        self.ledger.file(job, notes);
+    }
+
+    /// Files a job afresh and has the governor look at it.
+    fn reconsider(&mut self, id: JobId) {
+        if let Some(entry) = self.ledger.unfile(id) {
+            self.unreserve(&entry);
+            self.enter(entry.job, Notes { never: false, oversize: false, ..entry.notes });
+        }
+    }
+
+    fn note_family(&mut self, job: &Job) {
+        if let Family::Task { array: id } | Family::Component { leader: id } = job.family {
+            self.unsettled.insert(id);
+        }
+    }
+
+    /// Returns whether the job had reserved anything.
+    fn unreserve(&mut self, entry: &Entry) -> bool {
+        let holder = entry.job.leader().unwrap_or(entry.job.id);
+        entry.class == Class::Held && Ledger::withdraw(&mut self.ledger.pools, entry, holder)
+    }
+
+    /// Brings the totals up to date with the time and with each family's records. Doing this once
+    /// before a question, and not for each record, keeps a large array linear.
+    fn settle(&mut self) {
+        while let Some(&(time, id)) = self.ledger.timers.first()
+            && time <= self.ledger.now
+        {
+            self.reconsider(id);
+        }
+        while let Some(family) = self.unsettled.pop() {
+            let members: Vec<_> = match self.job(family).map(|job| job.family) {
+                Some(Family::Array { .. }) => vec![family],
+                _ => {
+                    let components = self.ledger.family(family).map(|entry| &entry.job);
+                    let components = components.take_while(|job| job.leader().is_some());
+                    components.map(|job| job.id).collect()
+                }
+            };
+            for id in members {
+                self.ledger.refile(id, |_| ());
+            }
+        }
+    }
+
+    fn rebuild(&mut self, rules: Arc<Rules>, cluster: Arc<Cluster>) {
+        let old = std::mem::take(&mut self.ledger);
+        let spare = old.spare.emptied();
+        self.ledger = Ledger::new(Pools::new(rules, old.pools.identities), cluster, old.now, spare);
+        self.ledger.entries.reserve(old.entries.len());
+        self.agenda = Agenda::default();
+        let mut entries: Vec<_> = old.entries.into_iter().collect();
+        // In order, the sets that they go into grow at their ends.
+        entries.sort_unstable_by_key(|(id, _)| *id);
+        for (_, entry) in entries {
+            self.enter(entry.job, Notes { never: false, oversize: false, ..entry.notes });
+        }
+        self.payers_kept = self.ledger.pools.payers_made();
+    }
+
+    fn drop_idle_payers(&mut self) {
+        if self.ledger.pools.payers_made() > 2 * self.payers_kept + IDLE_PAYERS {
+            self.set_rules(Arc::clone(self.rules()));
+        }
+    }
+}

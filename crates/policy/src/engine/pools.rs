@@ -1,0 +1,278 @@
+//! The running totals: a gauge for each limit of each pool, and which gauges a job moves.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::identity::{Identity, Named};
+use crate::job::{Age, Owner};
+use crate::limit::{Bound, Limit, Limits, Scope};
+use crate::policy::Shared;
+use crate::rules::{Access, Rules};
+use crate::{Map, Set};
+
+pub type GaugeId = usize;
+pub type PoolId = usize;
+pub type SeatId = u32;
+pub type PayerId = u32;
+
+/// The jobs that one entry of the policy adds up. Only pools that have a limit exist.
+#[derive(Clone, Debug)]
+pub struct Pool {
+    pub key: PoolKey,
+    /// The user's, group's or account's name.
+    pub name: Option<String>,
+    /// The note of the rule that it comes from.
+    pub note: Option<String>,
+    pub gauges: Range<GaugeId>,
+    pub payers: Vec<PayerId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PoolKey {
+    pub scope: Scope,
+    pub subject: Subject,
+    /// `None` is cluster-wide.
+    pub partition: Option<Arc<str>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Subject {
+    Everyone,
+    Id(u32),
+    Account(Arc<str>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Gauge {
+    pub pool: PoolId,
+    pub scope: Scope,
+    pub limit: Limit,
+    pub bound: Bound,
+    /// Errs high: a job counts until it is seen to have ended.
+    pub used: u128,
+    /// The part of `used` that belongs to jobs that cannot start yet.
+    pub dormant: u128,
+    /// What the jobs that we hold ask for.
+    pub held: u128,
+    pub reservation: Option<Reservation>,
+}
+
+/// The oldest held job that waits for a gauge, which keeps younger jobs from it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reservation {
+    pub job: Age,
+    pub amount: u64,
+}
+
+/// The gauges that one payer's jobs move, either cluster-wide or in one partition.
+#[derive(Clone, Debug, Default)]
+pub struct Seat {
+    pub gauges: SmallVec<[GaugeId; 4]>,
+    /// No rule lets the user into the partition.
+    pub denied: bool,
+    pub exempt: bool,
+}
+
+/// An owner, with what the policy makes of them worked out once.
+#[derive(Clone, Debug)]
+pub struct Payer {
+    pub owner: Arc<Owner>,
+    pub identity: Arc<Identity>,
+    /// The policy needs their name and groups, and the name service has not answered yet.
+    pub provisional: bool,
+    pub group: Named,
+    pub may_use_account: bool,
+    pub cluster_seat: SeatId,
+    seats: SmallVec<[(Arc<str>, SeatId); 1]>,
+}
+
+impl Payer {
+    /// Panics unless [`Pools::seat_in`] has been called for the partition.
+    pub(super) fn seat(&self, partition: &str) -> SeatId {
+        self.known_seat(partition).expect("seats are made before they are used")
+    }
+
+    fn known_seat(&self, partition: &str) -> Option<SeatId> {
+        self.seats.iter().find_map(|(name, seat)| (**name == *partition).then_some(*seat))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Pools {
+    pub rules: Arc<Rules>,
+    pub gauges: Vec<Gauge>,
+    pub(super) identities: Map<u32, Arc<Identity>>,
+    pools: Vec<Pool>,
+    seats: Vec<Seat>,
+    payers: Vec<Payer>,
+    pool_ids: Map<PoolKey, PoolId>,
+    payer_ids: Map<Arc<Owner>, PayerId>,
+    payers_by_uid: Map<u32, SmallVec<[PayerId; 2]>>,
+}
+
+impl Pools {
+    pub(super) fn new(rules: Arc<Rules>, identities: Map<u32, Arc<Identity>>) -> Self {
+        Self { rules, identities, ..Self::default() }
+    }
+
+    pub fn pool(&self, id: PoolId) -> &Pool {
+        &self.pools[id]
+    }
+
+    pub fn seat(&self, id: SeatId) -> &Seat {
+        &self.seats[id as usize]
+    }
+
+    pub fn payer(&self, id: PayerId) -> &Payer {
+        &self.payers[id as usize]
+    }
+
+    /// Every pool that a job or a query has touched under this policy.
+    pub fn all(&self) -> impl Iterator<Item = &Pool> {
+        self.pool_ids.values().map(|&id| &self.pools[id])
+    }
+
+    pub fn payers(&self) -> impl Iterator<Item = (PayerId, &Payer)> {
+        self.payer_ids.values().map(|&id| (id, self.payer(id)))
+    }
+
+    pub(super) fn has_payer(&self, owner: &Owner) -> bool {
+        self.payer_ids.contains_key(owner)
+    }
+
+    /// One for each gid and account that the user's jobs have named.
+    pub fn payers_of_user(&self, uid: u32) -> &[PayerId] {
+        self.payers_by_uid.get(&uid).map_or(&[], |payers| payers)
+    }
+
+    pub(super) fn payers_made(&self) -> usize {
+        self.payers.len()
+    }
+
+    pub fn payer_of(&mut self, owner: &Arc<Owner>) -> PayerId {
+        if let Some(&id) = self.payer_ids.get(owner) {
+            return id;
+        }
+        let known = self.identities.get(&owner.uid).cloned();
+        let provisional = known.is_none() && self.rules.use_identities();
+        let identity = known.unwrap_or_else(|| Arc::new(Identity::unknown(owner.uid)));
+        let id = self.payers.len() as PayerId;
+        self.payers.push(Payer {
+            owner: Arc::clone(owner),
+            provisional,
+            group: self.rules.group(&identity, owner.gid),
+            may_use_account: self.rules.may_use_account(owner, &identity),
+            identity,
+            cluster_seat: 0,
+            seats: SmallVec::new(),
+        });
+        self.payer_ids.insert(Arc::clone(owner), id);
+        self.payers_by_uid.entry(owner.uid).or_default().push(id);
+        self.payers[id as usize].cluster_seat = self.make_seat(id, None);
+        id
+    }
+
+    pub fn seat_in(&mut self, payer: PayerId, partition: &Arc<str>) -> SeatId {
+        self.payer(payer).known_seat(partition).unwrap_or_else(|| {
+            let seat = self.make_seat(payer, Some(partition));
+            self.payers[payer as usize].seats.push((Arc::clone(partition), seat));
+            seat
+        })
+    }
+
+    /// Drops what was worked out for these users, and returns the payers that they were.
+    pub(super) fn retire(&mut self, uids: &Set<u32>) -> Vec<PayerId> {
+        let retired: Vec<_> =
+            uids.iter().filter_map(|uid| self.payers_by_uid.swap_remove(uid)).flatten().collect();
+        if !retired.is_empty() {
+            self.payer_ids.retain(|owner, _| !uids.contains(&owner.uid));
+            self.pool_ids.retain(|key, _| match key.subject {
+                Subject::Id(uid) if key.scope == Scope::User => !uids.contains(&uid),
+                _ => true,
+            });
+        }
+        retired
+    }
+
+    fn make_seat(&mut self, payer_id: PayerId, partition: Option<&Arc<str>>) -> SeatId {
+        let rules = Arc::clone(&self.rules);
+        let policy = rules.policy();
+        let Payer { owner, identity, group, .. } = self.payer(payer_id).clone();
+        let mut seat = Seat::default();
+        let nothing = Shared::default();
+        let (shared, own, note) = match partition {
+            None => (&policy.cluster, policy.users.limits_of(&identity.user.spellings()), None),
+            Some(name) => {
+                let listed = policy.partitions.get(&**name);
+                let access = rules.access(name, &identity);
+                seat.exempt = listed.is_some_and(|listed| listed.exempt);
+                seat.denied = access == Access::Denied;
+                let shared = listed.map_or(&nothing, |listed| &listed.shared);
+                match access {
+                    Access::Rule(rule) => (shared, rule.limits.clone(), rule.note.clone()),
+                    _ => (shared, Limits::default(), None),
+                }
+            }
+        };
+        let mut join = |scope, subject, name: Option<&str>, limits: &Limits, note| {
+            let key = PoolKey { scope, subject, partition: partition.cloned() };
+            if let Some(id) = self.pool_for(key, name, limits, note) {
+                self.pools[id].payers.push(payer_id);
+                seat.gauges.extend(self.pools[id].gauges.clone());
+            }
+        };
+        join(Scope::Job, Subject::Everyone, None, &shared.job, None);
+        join(Scope::User, Subject::Id(owner.uid), Some(&identity.user.name), &own, note);
+        let limits = shared.groups.limits_of(&group.spellings());
+        join(Scope::Group, Subject::Id(group.id), Some(&group.name), &limits, None);
+        if let Some(account) = &owner.account {
+            let limits = shared.accounts.limits_of(&[account.to_string()]);
+            join(Scope::Account, Subject::Account(account.clone()), Some(account), &limits, None);
+        }
+        join(Scope::Total, Subject::Everyone, None, &shared.total, None);
+        self.seats.push(seat);
+        self.seats.len() as SeatId - 1
+    }
+
+    fn pool_for(
+        &mut self,
+        key: PoolKey,
+        name: Option<&str>,
+        limits: &Limits,
+        note: Option<String>,
+    ) -> Option<PoolId> {
+        if let Some(&id) = self.pool_ids.get(&key) {
+            return Some(id);
+        }
+        let (id, first) = (self.pools.len(), self.gauges.len());
+        let bounded = limits.iter().filter(|(_, bound)| bound.soft.or(bound.hard).is_some());
+        self.gauges.extend(bounded.map(|(limit, bound)| Gauge {
+            pool: id,
+            scope: key.scope,
+            limit,
+            bound: bound.clone(),
+            used: 0,
+            dormant: 0,
+            held: 0,
+            reservation: None,
+        }));
+        let gauges = first..self.gauges.len();
+        if gauges.is_empty() {
+            return None;
+        }
+        self.pool_ids.insert(key.clone(), id);
+        self.pools.push(Pool { key, name: name.map(Into::into), note, gauges, payers: Vec::new() });
+        Some(id)
+    }
+
+    /// Calls `visit` with each gauge of a seat that keeps a total.
+    pub(super) fn each_total(&mut self, seat: SeatId, mut visit: impl FnMut(&mut Gauge)) {
+        for &id in &self.seats[seat as usize].gauges {
+            if self.gauges[id].scope != Scope::Job {
+                visit(&mut self.gauges[id]);
+            }
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Fitting jobs into idle resources, node by node.
+
+use smallvec::SmallVec;
+
+use crate::charge::Sizing;
+use crate::cluster::{Capacity, Cluster};
+use crate::job::Job;
+
+/// Idle resources by node index.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Room {
+    idle: Vec<Capacity>,
+    nodes_with_cpus: usize,
+}
+
+#[derive(Default)]
+struct Placement {
+    jobs: u32,
+    taken: SmallVec<[(u32, Capacity, u64); 4]>,
+}
+
+impl Room {
+    pub(super) fn new(idle: Vec<Capacity>) -> Self {
+        Self { nodes_with_cpus: idle.iter().filter(|node| node.cpus > 0).count(), idle }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.nodes_with_cpus == 0
+    }
+
+    /// A copy to try placements on.
+    pub(super) fn clone_if_any(&self) -> Self {
+        if self.nodes_with_cpus == 0 { Self::default() } else { self.clone() }
+    }
+
+    /// How many jobs of this size fit, up to `wanted`, each on at most `most_nodes`.
+    pub(super) fn covers(&self, sizing: &Sizing, most_nodes: u32, wanted: u32) -> u32 {
+        self.place(sizing, most_nodes, wanted).jobs
+    }
+
+    /// Takes the room for up to `wanted` of the job, in any of its partitions, and says how many fit.
+    pub(super) fn serve(&mut self, cluster: &Cluster, job: &Job, wanted: u32) -> u32 {
+        let mut served = 0;
+        for partition in job.request.partitions.iter().filter_map(|it| cluster.partitions.get(it)) {
+            if served == wanted || (self.nodes_with_cpus == 0 && !job.request.in_reservation) {
+                break;
+            }
+            let sizing = Sizing::new(cluster, partition, &job.request);
+            let most_nodes = sizing.nodes_under(job.controls.node_cap);
+            let placement = self.place(&sizing, most_nodes, wanted - served);
+            served += placement.jobs;
+            for (node, share, times) in placement.taken {
+                let idle = &mut self.idle[node as usize];
+                *idle = idle.combine(share, |idle, share| idle - share * times);
+                self.nodes_with_cpus -= usize::from(idle.cpus == 0);
+            }
+        }
+        served
+    }
+
+    fn place(&self, sizing: &Sizing, most_nodes: u32, wanted: u32) -> Placement {
+        if sizing.request.in_reservation {
+            // Its nodes are set aside for it, and are no part of this room.
+            return Placement { jobs: wanted.min(1), ..Placement::default() };
+        }
+        if self.nodes_with_cpus == 0 || !sizing.can_start() {
+            return Placement::default();
+        }
+        let fewest = sizing.fewest_nodes;
+        let mut counts =
+            SmallVec::from_buf([fewest, sizing.enough_nodes.min(most_nodes), most_nodes]);
+        counts.dedup();
+        if !sizing.is_open() {
+            // Slurm gives a range as many nodes as it can.
+            counts.reverse();
+        }
+        let mut tries = counts.into_iter().map(|nodes| self.place_on(sizing, nodes, wanted));
+        tries.find(|placement| placement.jobs > 0).unwrap_or_default()
+    }
+
+    /// First fit, with each job spread evenly over `nodes` nodes.
+    fn place_on(&self, sizing: &Sizing, nodes: u32, wanted: u32) -> Placement {
+        let request = sizing.request;
+        let mut shares = SmallVec::<[(u32, Option<Capacity>); 4]>::new();
+        let mut fit = |node: u32| {
+            let idle = *self.idle.get(node as usize).filter(|idle| idle.cpus > 0)?;
+            let kind = sizing.cluster.kind_index(node)?;
+            let known = shares.iter().position(|(known, _)| *known == kind).unwrap_or_else(|| {
+                shares.push((kind, sizing.share_of(kind, nodes)));
+                shares.len() - 1
+            });
+            let share = shares[known].1?;
+            Some((node, share, idle.holds(share))).filter(|&(_, _, times)| times > 0)
+        };
+        let required = &request.required_nodes;
+        // The nodes in use, each with the jobs that it has room for and the jobs placed before it joined.
+        let chosen: Option<SmallVec<[_; 4]>> =
+            required.iter().map(|&node| Some((fit(node)?, 0))).collect();
+        let Some(mut chosen) = chosen else { return Placement::default() };
+        let free_choice = |node: &u32| {
+            required.binary_search(node).is_err()
+                && request.excluded_nodes.binary_search(node).is_err()
+        };
+        let mut others = sizing.partition.nodes.iter().copied().filter(free_choice).filter_map(fit);
+        let (mut placed, mut taken) = (0, SmallVec::new());
+        while placed < u64::from(wanted) {
+            let missing = (nodes as usize).saturating_sub(chosen.len());
+            chosen.extend(others.by_ref().take(missing).map(|node| (node, placed)));
+            let next_full = chosen.iter().map(|&((_, _, room), since)| since + room).min();
+            let Some(next_full) = next_full.filter(|_| chosen.len() >= nodes as usize) else {
+                break;
+            };
+            placed = next_full.min(wanted.into());
+            let is_full =
+                |&((_, _, room), since): &((u32, Capacity, u64), u64)| since + room == placed;
+            if chosen.iter().take(required.len()).any(is_full) {
+                break;
+            }
+            taken.extend(chosen.iter().filter(|it| is_full(it)).map(|&(node, _)| node));
+            chosen.retain(|node| !is_full(node));
+        }
+        let used = chosen.into_iter().filter(|&(_, since)| since < placed);
+        taken.extend(used.map(|((node, share, _), since)| (node, share, placed - since)));
+        Placement { jobs: placed as u32, taken }
+    }
+}
+
+impl Capacity {
+    pub(super) fn combine(self, other: Self, operation: impl Fn(u64, u64) -> u64) -> Self {
+        Self {
+            cpus: operation(self.cpus, other.cpus),
+            memory: operation(self.memory, other.memory),
+            gpus: operation(self.gpus, other.gpus),
+        }
+    }
+
+    /// How many times `share`, which has a CPU, fits.
+    fn holds(self, share: Self) -> u64 {
+        let times = self.combine(share, |idle, share| idle.checked_div(share).unwrap_or(u64::MAX));
+        times.cpus.min(times.memory).min(times.gpus)
+    }
+}
