@@ -1,0 +1,133 @@
+/* Slurm's private headers, and the names that differ between its versions. */
+#ifndef SQ_PRIVATE_H
+#define SQ_PRIVATE_H
+
+#include <slurm/slurm.h>
+
+#include "shim.h"
+
+#define SINCE(major, minor, micro) (SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(major, minor, micro))
+
+#if !SINCE(22, 5, 0)
+#error "slurm-quota needs Slurm 22.05 or later"
+#endif
+
+#include "src/common/assoc_mgr.h"
+#include "src/common/bitstring.h"
+#include "src/common/job_resources.h"
+#include "src/common/list.h"
+#include "src/common/log.h"
+#include "src/common/node_conf.h"
+#include "src/common/read_config.h"
+#include "src/common/slurm_protocol_api.h"
+#include "src/common/xmalloc.h"
+#include "src/common/xstring.h"
+#include "src/slurmctld/slurmctld.h"
+
+#if SINCE(23, 2, 0)
+#include "src/interfaces/accounting_storage.h"
+#include "src/interfaces/gres.h"
+#else
+#include "src/common/gres.h"
+#include "src/common/slurm_accounting_storage.h"
+typedef struct job_details job_details_t;
+#endif
+
+#if SINCE(24, 11, 0)
+#define names_to_bitmap(names, bitmap) node_name2bitmap(names, false, bitmap, NULL)
+#else
+#define names_to_bitmap(names, bitmap) node_name2bitmap(names, false, bitmap)
+#endif
+
+/* Several functions gained a last argument that says whether the caller has the assoc_mgr lock. */
+#if SINCE(23, 11, 0)
+#define UNLOCKED , false
+#else
+#define UNLOCKED
+#endif
+
+#if SINCE(25, 11, 0)
+#define CR_CORE SELECT_CORE
+#define CR_SOCKET SELECT_SOCKET
+#define CR_MEMORY SELECT_MEMORY
+#define CR_ONE_TASK_PER_CORE SELECT_ONE_TASK_PER_CORE
+#endif
+
+#if SINCE(25, 11, 0)
+#define DESCRIPTOR_JOB_ID(descriptor) ((descriptor)->step_id.job_id)
+#else
+#define DESCRIPTOR_JOB_ID(descriptor) ((descriptor)->job_id)
+#endif
+
+#if SINCE(24, 5, 0)
+#define ALLOWS_CORE_SPECIALISATION (slurm_conf.conf_flags & CONF_FLAG_ASRU)
+#define reason_text job_state_reason_string
+#else
+#define ALLOWS_CORE_SPECIALISATION (slurm_conf.conf_flags & CTL_CONF_ASRU)
+#define reason_text job_reason_string
+#endif
+
+/* A job's priority in each of its partitions; NULL if it has only the one. */
+static inline uint32_t **partition_priorities(job_record_t *job)
+{
+#if SINCE(25, 5, 1) || (SINCE(24, 11, 7) && !SINCE(25, 5, 0))
+	return job->prio_mult ? &job->prio_mult->priority_array : NULL;
+#elif SINCE(24, 5, 0)
+	return job->part_prio ? &job->part_prio->priority_array : NULL;
+#else
+	return &job->priority_array;
+#endif
+}
+
+static inline bool wants_whole_nodes(const job_details_t *details)
+{
+#if SINCE(24, 5, 0)
+	return details->whole_node & WHOLE_NODE_REQUIRED;
+#else
+	return details->whole_node == WHOLE_NODE_REQUIRED;
+#endif
+}
+
+static inline struct sq_memory memory_of(uint64_t encoded)
+{
+	if (encoded == NO_VAL64)
+		return (struct sq_memory){ SQ_MEMORY_UNSET, 0 };
+	if ((encoded & MEM_PER_CPU) && encoded != MEM_PER_CPU)
+		return (struct sq_memory){ SQ_MEMORY_PER_CPU, encoded & ~MEM_PER_CPU };
+	return (struct sq_memory){ SQ_MEMORY_PER_NODE, encoded & ~MEM_PER_CPU };
+}
+
+static inline bool is_gpu(const gres_state_t *gres)
+{
+	return !xstrcmp(gres->gres_name, "gpu");
+}
+
+/* The last value of `name` among a job's SPANK variables, which have no terminator. */
+static inline const char *find_variable(char **variables, uint32_t count, const char *name)
+{
+	size_t length = strlen(name);
+
+	while (variables && count--) {
+		const char *variable = variables[count];
+
+		if (variable && !strncmp(variable, name, length) && variable[length] == '=')
+			return variable + length + 1;
+	}
+	return NULL;
+}
+
+static inline void replace_text(char **field, const char *text)
+{
+	char *copy = text[0] ? xstrdup(text) : NULL;
+
+	xfree(*field);
+	*field = copy;
+}
+
+/* Collects items from a list into a caller's array, counting those that do not fit too. */
+struct collector {
+	void *items;
+	size_t room, count;
+};
+
+#endif

@@ -1,0 +1,426 @@
+/* A job's record: reading its state, and holding, releasing and capping it. */
+#include "private.h"
+
+#include "src/slurmctld/acct_policy.h"
+#include "src/slurmctld/fed_mgr.h"
+#include "src/slurmctld/job_scheduler.h"
+
+#define JOB ((job_record_t *) record)
+
+sq_job *sq_find_job(uint32_t id)
+{
+	job_record_t *job = find_job_record(id);
+
+	return job && job->details ? (sq_job *) job : NULL;
+}
+
+uint32_t sq_job_id(sq_job *record)
+{
+	return JOB->job_id;
+}
+
+static enum sq_phase phase_of(job_record_t *job)
+{
+	if (IS_JOB_FINISHED(job) || IS_JOB_REVOKED(job))
+		return SQ_ENDED;
+	return IS_JOB_PENDING(job) ? SQ_PENDING : SQ_RUNNING;
+}
+
+static enum sq_holder holder_of(job_record_t *job)
+{
+	if (job->priority)
+		return SQ_NOT_HELD;
+	/* The reasons for which Slurm lets the owner set the job going again. */
+	return job->state_reason == WAIT_HELD_USER || job->state_reason == WAIT_RESV_DELETED ||
+			       job->state_reason == FAIL_BAD_CONSTRAINTS ?
+		       SQ_HELD_BY_USER :
+		       SQ_HELD_BY_ADMIN;
+}
+
+static bool is_stalled(job_record_t *job)
+{
+	switch (job->state_reason) {
+	case WAIT_NO_REASON:
+	case WAIT_PRIORITY:
+	case WAIT_RESOURCES:
+	case WAIT_NODE_NOT_AVAIL:
+	case WAIT_ARRAY_TASK_LIMIT:
+	case WAIT_CLEANING:
+	/* These outlast their cause, which is read from the record or the partition instead. */
+	case WAIT_DEPENDENCY:
+	case WAIT_TIME:
+	case WAIT_PART_DOWN:
+	case WAIT_PART_INACTIVE:
+	case WAIT_HELD:
+	case WAIT_HELD_USER:
+		return false;
+	default:
+		return job->priority;
+	}
+}
+
+static bool is_dependent(job_record_t *job)
+{
+	/* Slurm empties the list once it has found them met. */
+	return job->details->depend_list && list_count(job->details->depend_list);
+}
+
+static void mix(uint64_t *hash, uint64_t value)
+{
+	*hash = (*hash ^ value) * 0x9e3779b97f4a7c15;
+	*hash ^= *hash >> 32;
+}
+
+struct dependency_print {
+	uint64_t *hash;
+	struct sq_clocks clocks;
+};
+
+/* Slurm does not look at a held job's dependencies, so what they point at is part of its fingerprint. */
+static int mix_dependency(void *item, void *into)
+{
+	depend_spec_t *dependency = item;
+	struct dependency_print *print = into;
+	job_record_t *other;
+
+	mix(print->hash, dependency->depend_state);
+	if (dependency->depend_state != DEPEND_NOT_FULFILLED)
+		return 0;
+	other = find_job_record(dependency->job_id);
+	mix(print->hash, other ? other->job_state : NO_VAL);
+	if (other && dependency->depend_time && !IS_JOB_PENDING(other))
+		mix(print->hash, print->clocks.now);
+	else if (!other || other->array_job_id || dependency->depend_type == SLURM_DEPEND_BURST_BUFFER)
+		mix(print->hash, print->clocks.last_event);
+	return 0;
+}
+
+uint32_t sq_fingerprint(sq_job *record, struct sq_clocks clocks)
+{
+	job_record_t *job = JOB;
+	enum sq_phase phase = phase_of(job);
+	uint64_t hash = 1;
+
+	mix(&hash, (uint64_t) job->restart_cnt << 16 | (job->job_state & JOB_STATE_BASE) << 8 | phase);
+	if (phase == SQ_ENDED)
+		return hash;
+	mix(&hash, (uintptr_t) job->admin_comment);
+	if (job->array_recs)
+		mix(&hash, (uint64_t) job->array_recs->task_cnt << 32 | job->array_recs->max_run_tasks);
+	if (phase == SQ_RUNNING) {
+		mix(&hash, (uint64_t) job->total_cpus << 32 | job->node_cnt);
+		mix(&hash, job->end_time - clocks.draining);
+		return hash;
+	}
+	mix(&hash, job->priority ? is_stalled(job) : 2 + 2 * job->state_reason + !job->state_desc);
+	mix(&hash, job->details->submit_time);
+	mix(&hash, job->details->begin_time > clocks.now ? job->details->begin_time : 0);
+	if (is_dependent(job)) {
+		struct dependency_print print = { &hash, clocks };
+
+		mix(&hash, 1);
+		if (!job->priority)
+			list_for_each_ro(job->details->depend_list, mix_dependency, &print);
+	}
+	return hash;
+}
+
+struct dependency_counts {
+	int open, failed;
+	bool any_will_do;
+};
+
+static int count_dependency(void *item, void *into)
+{
+	depend_spec_t *dependency = item;
+	struct dependency_counts *counts = into;
+
+	counts->open += dependency->depend_state != DEPEND_FAILED;
+	counts->failed += dependency->depend_state == DEPEND_FAILED;
+	counts->any_will_do |= dependency->depend_flags & SLURM_FLAGS_OR;
+	return 0;
+}
+
+static enum sq_dependency dependency_of(job_record_t *job)
+{
+	struct dependency_counts counts = { 0 };
+
+	if (!is_dependent(job))
+		return SQ_DEPENDENCY_MET;
+	list_for_each_ro(job->details->depend_list, count_dependency, &counts);
+	return (counts.any_will_do ? !counts.open : counts.failed) ? SQ_DEPENDENCY_FAILED :
+								     SQ_DEPENDENCY_OPEN;
+}
+
+static bool orders_by_arrival(void)
+{
+	return !xstrcmp(slurm_conf.priority_type, "priority/basic");
+}
+
+struct sq_record sq_record(sq_job *record, int64_t now)
+{
+	job_record_t *job = JOB;
+	job_array_struct_t *array = job->array_recs;
+
+	return (struct sq_record){
+		.uid = job->user_id,
+		.restarts = job->restart_cnt,
+		.phase = phase_of(job),
+		.holder = holder_of(job),
+		.dependency = dependency_of(job),
+		.stalled = is_stalled(job),
+		.submitted = job->details->submit_time,
+		.begin = job->details->begin_time,
+		.seconds_left = job->end_time - (IS_JOB_SUSPENDED(job) ? job->suspend_time : now),
+		.has_throttle = array,
+		.array_id = job->array_job_id,
+		.array_tasks = array ? array->task_cnt : 0,
+		.throttle = array ? array->max_run_tasks : 0,
+		.leader = job->het_job_id,
+		.max_nodes = job->details->max_nodes,
+		.cpus = job->total_cpus,
+		.fixed_priority = job->direct_set_prio || orders_by_arrival() ? job->priority : 0,
+		.admin_comment = job->admin_comment,
+		.hold_text = job->state_reason == WAIT_HELD ? job->state_desc : NULL,
+	};
+}
+
+static int add_gpus(void *item, void *into)
+{
+	gres_state_t *gres = item;
+	gres_job_state_t *given = gres->gres_data;
+	struct collector *shares = into;
+
+	if (!is_gpu(gres) || !given->gres_cnt_node_alloc)
+		return 0;
+	for (size_t index = 0; index < MIN(given->node_cnt, shares->count); index++)
+		((struct sq_share *) shares->items)[index].gpus += given->gres_cnt_node_alloc[index];
+	return 0;
+}
+
+static uint64_t divide_up(uint64_t amount, uint64_t by)
+{
+	return (amount + by - 1) / by;
+}
+
+/* Where Slurm does not allocate memory, a job still counts for what it asked for. */
+static uint64_t memory_asked(job_record_t *job, const node_record_t *node, uint64_t cpus)
+{
+	struct sq_memory asked = memory_of(job->details->pn_min_memory);
+
+	if (asked.kind == SQ_MEMORY_PER_CPU)
+		return asked.mib * cpus;
+	if (!asked.mib && (job->bit_flags & JOB_MEM_SET))
+		return node->real_memory - node->mem_spec_limit;
+	return asked.mib;
+}
+
+size_t sq_allocation(sq_job *record, struct sq_share *shares, size_t room)
+{
+	job_record_t *job = JOB;
+	job_resources_t *given = job->job_resrcs;
+	struct collector filled = { shares, room, 0 };
+	uint64_t listed_cpus = 0;
+
+	if (!given || !given->node_bitmap || !job->node_bitmap)
+		return 0;
+	if ((size_t) given->nhosts > room)
+		return given->nhosts;
+	for (uint32_t host = 0; host < given->nhosts; host++)
+		listed_cpus += given->cpus[host];
+	for (uint32_t index = bit_ffs(given->node_bitmap), host = 0;
+	     index < bit_size(given->node_bitmap) && host < given->nhosts; index++) {
+		uint64_t cpus, memory;
+
+		if (!bit_test(given->node_bitmap, index))
+			continue;
+		/* The list leaves out threads that the job has and does not use. */
+		cpus = divide_up((uint64_t) given->cpus[host] * job->total_cpus, MAX(listed_cpus, 1));
+		memory = given->memory_allocated ? given->memory_allocated[host] : 0;
+		host++;
+		if (bit_test(job->node_bitmap, index) && node_record_table_ptr[index])
+			shares[filled.count++] = (struct sq_share){
+				index, cpus,
+				memory ? memory : memory_asked(job, node_record_table_ptr[index], cpus), 0
+			};
+	}
+	if (job->gres_list_alloc)
+		list_for_each_ro(job->gres_list_alloc, add_gpus, &filled);
+	return filled.count;
+}
+
+const char *sq_job_variable(sq_job *record, const char *name)
+{
+	return find_variable(JOB->spank_job_env, JOB->spank_job_env_size, name);
+}
+
+const char *sq_job_reason(sq_job *record)
+{
+	return JOB->state_desc ? JOB->state_desc : reason_text(JOB->state_reason);
+}
+
+/* Slurm asks this only after the hook. */
+bool sq_may_update(sq_job *record, uint32_t uid)
+{
+	return uid == JOB->user_id || validate_operator(uid) ||
+	       assoc_mgr_is_user_acct_coord(acct_db_conn, uid, JOB->account UNLOCKED);
+}
+
+static void set_priority(job_record_t *job, uint32_t priority)
+{
+	uint32_t **each = partition_priorities(job);
+
+	job->priority = priority;
+	for (int index = 0; each && *each && job->part_ptr_list && index < list_count(job->part_ptr_list); index++)
+		(*each)[index] = priority;
+}
+
+/* As an administrator's hold, which the owner cannot lift and under which Slurm keeps our text. */
+void sq_job_hold(sq_job *record, const char *text)
+{
+	job_record_t *job = JOB;
+
+	if (job->priority) {
+		acct_policy_remove_accrue_time(job, false);
+		fed_mgr_job_revoke_sibs(job);
+	}
+	set_priority(job, 0);
+	job->direct_set_prio = 1;
+	job->state_reason = WAIT_HELD;
+	replace_text(&job->state_desc, text);
+	last_job_update = time(NULL);
+}
+
+uint32_t sq_job_take_place(sq_job *record)
+{
+	uint32_t place;
+
+	if (!orders_by_arrival())
+		return 0;
+	JOB->direct_set_prio = 0;
+	set_job_prio(JOB);
+	place = JOB->priority;
+	JOB->direct_set_prio = 1;
+	JOB->priority = 0;
+	return place;
+}
+
+/* Its age counts from when it could have started but for us. */
+static void restore_age(job_record_t *job)
+{
+	job_details_t *details = job->details;
+
+	if (is_dependent(job) || details->begin_time > time(NULL))
+		return;
+	details->begin_time = MAX(details->begin_time, details->submit_time);
+	acct_policy_handle_accrue_time(job, false);
+	if (details->accrue_time)
+		details->accrue_time = MIN(details->accrue_time, details->begin_time);
+}
+
+void sq_job_release(sq_job *record, enum sq_holder left_to, uint32_t priority)
+{
+	job_record_t *job = JOB;
+
+	last_job_update = time(NULL);
+	if (left_to != SQ_NOT_HELD) {
+		if (IS_JOB_PENDING(job)) {
+			job->state_reason = left_to == SQ_HELD_BY_USER ? WAIT_HELD_USER : WAIT_HELD;
+			xfree(job->state_desc);
+		}
+		return;
+	}
+	job->direct_set_prio = priority && !orders_by_arrival();
+	set_priority(job, MAX(priority, 1));
+	/* A job that was cancelled while we held it only needs to come back unheld if it is requeued. */
+	if (!IS_JOB_PENDING(job))
+		return;
+	job->state_reason = WAIT_NO_REASON;
+	xfree(job->state_desc);
+	restore_age(job);
+	if (!priority)
+		set_job_prio(job);
+	fed_mgr_job_requeue(job);
+}
+
+void sq_job_set_admin_comment(sq_job *record, const char *text)
+{
+	replace_text(&JOB->admin_comment, text);
+	last_job_update = time(NULL);
+}
+
+void sq_job_set_max_nodes(sq_job *record, uint32_t max_nodes, bool own_was_open)
+{
+	JOB->details->max_nodes = max_nodes;
+	/* Slurm aims for the maximum, and a cap must not enlarge a job. */
+	if (own_was_open && max_nodes && !(JOB->bit_flags & SPREAD_JOB))
+		JOB->bit_flags |= USE_MIN_NODES;
+	else if (own_was_open)
+		JOB->bit_flags &= ~USE_MIN_NODES;
+	last_job_update = time(NULL);
+}
+
+void sq_job_set_throttle(sq_job *record, uint32_t throttle)
+{
+	if (JOB->array_recs)
+		JOB->array_recs->max_run_tasks = throttle;
+	last_job_update = time(NULL);
+}
+
+static int is_unlisted(void *partition, void *names)
+{
+	const char *wanted = ((part_record_t *) partition)->name;
+
+	for (const char *name = names; *name; name += *name == ',') {
+		size_t length = strcspn(name, ",");
+
+		if (length == strlen(wanted) && !strncmp(name, wanted, length))
+			return 0;
+		name += length;
+	}
+	return 1;
+}
+
+static int is_listed(void *partition, void *names)
+{
+	return !is_unlisted(partition, names);
+}
+
+void sq_job_keep_partitions(sq_job *record, const char *names)
+{
+	job_record_t *job = JOB;
+	uint32_t **priorities = partition_priorities(job);
+
+	if (!job->part_ptr_list || !list_find_first(job->part_ptr_list, is_listed, (void *) names))
+		return;
+	/* Slurm's own limits count the job in the QOS of each of its partitions. */
+	acct_policy_remove_job_submit(job UNLOCKED);
+	acct_policy_remove_accrue_time(job, false);
+	list_delete_all(job->part_ptr_list, is_unlisted, (void *) names);
+	job->part_ptr = list_peek(job->part_ptr_list);
+	if (list_count(job->part_ptr_list) == 1)
+		FREE_NULL_LIST(job->part_ptr_list);
+	replace_text(&job->partition, names);
+	if (priorities)
+		xfree(*priorities);
+	acct_policy_add_job_submit(job UNLOCKED);
+	last_job_update = time(NULL);
+}
+
+void sq_job_set_begin(sq_job *record, int64_t begin)
+{
+	JOB->details->begin_time = begin;
+}
+
+void sq_job_test_dependency(sq_job *record)
+{
+	job_record_t *job = JOB;
+	int result = test_job_dependency(job, NULL);
+
+	if (result == FAIL_DEPEND)
+		handle_invalid_dependency(job);
+	else if (result == NO_DEPEND)
+		job->details->begin_time = MAX(job->details->begin_time, time(NULL));
+	if (result == FAIL_DEPEND || result == NO_DEPEND)
+		last_job_update = time(NULL);
+}

@@ -1,0 +1,430 @@
+/* What a job asks for, read from a submission, a record, or a record with an update laid over it. */
+#include "private.h"
+
+#include "src/slurmctld/reservation.h"
+
+static uint32_t given32(uint32_t value)
+{
+	return value >= NO_VAL ? 0 : value;
+}
+
+static uint16_t given16(uint16_t value)
+{
+	return value >= NO_VAL16 ? 0 : value;
+}
+
+static uint32_t or_unset32(uint32_t value)
+{
+	return value ? value : NO_VAL;
+}
+
+static uint16_t or_unset16(uint16_t value)
+{
+	return value ? value : NO_VAL16;
+}
+
+static bool is_text(const char *text)
+{
+	return text && text[0];
+}
+
+static void set_time(struct sq_request *request, uint32_t minutes)
+{
+	request->time = minutes == NO_VAL ? SQ_TIME_DEFAULT :
+			minutes == INFINITE ? SQ_TIME_UNLIMITED : SQ_TIME_MINUTES;
+	request->minutes = given32(minutes);
+}
+
+static int set_nodes(char *names, void **view, void **own)
+{
+	bitstr_t *bitmap = NULL;
+	int fault = is_text(names) ? names_to_bitmap(names, &bitmap) : 0;
+
+	*view = *own = bitmap;
+	return fault ? ESLURM_INVALID_NODE_NAME : 0;
+}
+
+/*
+ * Has Slurm's own parser read the GRES options, on copies, so that no spelling that it honours
+ * goes uncharged. It also works out the task and node counts that they imply.
+ */
+static int set_gres(struct sq_request *request, job_desc_msg_t *from, void *earlier)
+{
+	uint32_t tasks = or_unset32(request->tasks), min_cpus = or_unset32(request->min_cpus);
+	uint32_t min_nodes = or_unset32(request->min_nodes), max_nodes = or_unset32(request->max_nodes);
+	uint16_t per_node = or_unset16(request->tasks_per_node);
+	uint16_t per_socket = or_unset16(request->tasks_per_socket);
+	uint16_t per_gpu = or_unset16(request->tasks_per_gpu);
+	uint16_t sockets = or_unset16(request->sockets_per_node);
+	uint16_t cpus_per_task = or_unset16(request->cpus_per_task);
+	__typeof__(job_list) gres = earlier ? gres_job_state_list_dup(earlier) : NULL;
+#if SINCE(24, 5, 0)
+	gres_job_state_validate_t options = {
+		.cpus_per_tres = from->cpus_per_tres, .mem_per_tres = from->mem_per_tres,
+		.tres_freq = from->tres_freq, .tres_per_job = from->tres_per_job,
+		.tres_per_node = from->tres_per_node, .tres_per_socket = from->tres_per_socket,
+		.tres_per_task = from->tres_per_task, .cpus_per_task = &cpus_per_task,
+		.max_nodes = &max_nodes, .min_cpus = &min_cpus, .min_nodes = &min_nodes,
+		.ntasks_per_node = &per_node, .ntasks_per_socket = &per_socket,
+		.ntasks_per_tres = &per_gpu, .num_tasks = &tasks, .sockets_per_node = &sockets,
+		.gres_list = &gres,
+	};
+	int fault = gres_job_state_validate(&options);
+#else
+	int fault = gres_job_state_validate(from->cpus_per_tres, from->tres_freq, from->tres_per_job,
+					    from->tres_per_node, from->tres_per_socket,
+					    from->tres_per_task, from->mem_per_tres, &tasks, &min_nodes,
+					    &max_nodes, &per_node, &per_socket, &sockets,
+					    &cpus_per_task, &per_gpu, &gres);
+#endif
+	request->gres = request->own_gres = gres;
+	request->tasks = given32(tasks);
+	request->min_cpus = given32(min_cpus);
+	request->min_nodes = given32(min_nodes);
+	request->max_nodes = given32(max_nodes);
+	request->tasks_per_node = given16(per_node);
+	request->tasks_per_socket = given16(per_socket);
+	request->sockets_per_node = given16(sockets);
+	request->cpus_per_task = given16(cpus_per_task);
+	return fault;
+}
+
+static bool names_gres(const job_desc_msg_t *from)
+{
+	return from->cpus_per_tres || from->mem_per_tres || from->tres_per_job ||
+	       from->tres_per_node || from->tres_per_socket || from->tres_per_task;
+}
+
+static part_record_t *first_partition(const char *names)
+{
+	char *first = xstrndup(names, names ? strcspn(names, ",") : 0);
+	const char *accepting = sq_accepting_partition(first);
+
+	xfree(first);
+	return accepting ? find_part_record((char *) accepting) : NULL;
+}
+
+static uint32_t longer(uint32_t minutes, uint32_t limit)
+{
+	return limit == INFINITE || (minutes != NO_VAL && minutes > limit) ? minutes : limit;
+}
+
+/* Where slurmdbd's limits are enforced, one of them stands in for a time limit that is not given. */
+static void set_time_from_limits(struct sq_request *request, part_record_t *partition,
+				 slurmdb_assoc_rec_t *association, char *qos_name)
+{
+	slurmdb_qos_rec_t wanted = { .name = qos_name }, *qos = NULL;
+	uint32_t minutes = longer(NO_VAL, association->max_wall_pj);
+
+	if (qos_name && strchr(qos_name, ','))
+		return;
+	if (!qos_name)
+		assoc_mgr_get_default_qos_info(association, &wanted);
+	if (!assoc_mgr_fill_in_qos(acct_db_conn, &wanted, accounting_enforce, &qos, true) && qos)
+		minutes = longer(minutes, qos->max_wall_pj);
+	if (partition->qos_ptr)
+		minutes = longer(minutes, partition->qos_ptr->max_wall_pj);
+	if (minutes != NO_VAL)
+		set_time(request, MIN(minutes, partition->max_time));
+}
+
+/* The account that Slurm will record. Without enforcement, one with no association becomes the default. */
+static void set_account(struct sq_request *request, job_desc_msg_t *from, bool submitting)
+{
+	assoc_mgr_lock_t locks = { .assoc = READ_LOCK, .qos = READ_LOCK, .tres = READ_LOCK,
+				   .user = READ_LOCK };
+	slurmdb_assoc_rec_t *association = NULL;
+	part_record_t *partition;
+
+	request->account = request->own_account = xstrdup(from->account);
+	request->account_verified = false;
+	xstrtolower(request->own_account);
+	if (!slurm_with_slurmdbd() || !(partition = first_partition(request->partitions)))
+		return;
+	assoc_mgr_lock(&locks);
+	for (int by_default = !from->account; by_default < 2 && !association; by_default++) {
+		slurmdb_assoc_rec_t wanted = { .acct = by_default ? NULL : request->own_account,
+					       .partition = partition->name, .uid = request->uid };
+
+		if (assoc_mgr_fill_in_assoc(acct_db_conn, &wanted, accounting_enforce, &association, true))
+			break;
+	}
+	if (association) {
+		replace_text(&request->own_account, association->acct);
+		request->account = request->own_account;
+		request->account_verified = true;
+		if (submitting && request->time == SQ_TIME_DEFAULT &&
+		    partition->default_time == NO_VAL && (accounting_enforce & ACCOUNTING_ENFORCE_LIMITS))
+			set_time_from_limits(request, partition, association, from->qos);
+	}
+	assoc_mgr_unlock(&locks);
+}
+
+static const char *default_partition(char *reservation_name)
+{
+	slurmctld_resv_t *reservation = is_text(reservation_name) ? find_resv_name(reservation_name) : NULL;
+	part_record_t *partition = reservation && reservation->part_ptr ? reservation->part_ptr :
+									  default_part_loc;
+
+	return partition ? partition->name : NULL;
+}
+
+static int set_node_lists(struct sq_request *request, job_desc_msg_t *from)
+{
+	int fault = set_nodes(from->req_nodes, &request->required_nodes, &request->own_required_nodes);
+
+	if (fault || (fault = set_nodes(from->exc_nodes, &request->excluded_nodes,
+					&request->own_excluded_nodes)))
+		return fault;
+	if (request->required_nodes && given16(from->contiguous))
+		bit_fill_gaps(request->required_nodes);
+#if SINCE(23, 2, 0)
+	/* A list of more nodes than the job needs is one to choose from. */
+	if (request->required_nodes && request->min_nodes &&
+	    (uint32_t) bit_set_count(request->required_nodes) > request->min_nodes) {
+		bit_not(request->required_nodes);
+		if (request->excluded_nodes)
+			bit_or(request->required_nodes, request->excluded_nodes);
+		request->excluded_nodes = request->required_nodes;
+		request->required_nodes = NULL;
+	}
+#endif
+	return 0;
+}
+
+int sq_request_of_descriptor(sq_descriptor *descriptor, struct sq_request *request)
+{
+	job_desc_msg_t *from = (job_desc_msg_t *) descriptor;
+	int fault;
+
+	*request = (struct sq_request){
+		.uid = from->user_id,
+		.gid = from->group_id,
+		.partitions = is_text(from->partition) ? from->partition :
+							 default_partition(from->reservation),
+		.unrouted = true,
+		.constraint = from->features,
+		.overcommit = from->overcommit && from->overcommit != NO_VAL8,
+		.exclusive = from->shared == JOB_SHARED_NONE || given16(from->reboot) ||
+			     (from->core_spec != NO_VAL16 && ALLOWS_CORE_SPECIALISATION),
+		.spread = from->bitflags & SPREAD_JOB,
+		.in_reservation = is_text(from->reservation),
+		.min_nodes = given32(from->min_nodes),
+		.max_nodes = given32(from->max_nodes),
+		.tasks = given32(from->num_tasks),
+		.min_cpus = given32(from->min_cpus),
+		.min_cpus_per_node = given16(from->pn_min_cpus),
+		.tmp_disk = given32(from->pn_min_tmp_disk),
+		.cpus_per_task = given16(from->cpus_per_task),
+		.tasks_per_node = given16(from->ntasks_per_node),
+		.tasks_per_socket = given16(from->ntasks_per_socket),
+		.tasks_per_core = given16(from->ntasks_per_core),
+		.tasks_per_gpu = given16(from->ntasks_per_tres),
+		.sockets_per_node = given16(from->sockets_per_node),
+		.cores_per_socket = given16(from->cores_per_socket),
+		.threads_per_core = given16(from->threads_per_core),
+		.memory = memory_of(from->pn_min_memory),
+	};
+	set_time(request, from->time_limit);
+	set_account(request, from, true);
+	if ((fault = set_node_lists(request, from)))
+		return fault;
+	if (!request->tasks)
+		request->tasks = request->min_nodes * request->tasks_per_node;
+	return names_gres(from) || request->tasks_per_gpu ? set_gres(request, from, NULL) : 0;
+}
+
+void sq_request_of_job(sq_job *record, struct sq_request *request)
+{
+	job_record_t *job = (job_record_t *) record;
+	job_details_t *details = job->details;
+	multi_core_data_t *cores = details->mc_ptr;
+	bool pending = IS_JOB_PENDING(job);
+
+	/* The orig_ members are as asked for; the scheduler rewrites the others for each partition. */
+	*request = (struct sq_request){
+		.uid = job->user_id,
+		.gid = job->group_id,
+		.account = job->account,
+		.account_verified = job->assoc_ptr,
+		.partitions = !pending && job->part_ptr ? job->part_ptr->name : job->partition,
+		.tmp_disk = given32(details->pn_min_tmp_disk),
+	};
+	if (!pending)
+		return;
+	request->constraint = details->features;
+	request->overcommit = details->overcommit;
+	request->exclusive = wants_whole_nodes(details);
+	request->spread = job->bit_flags & SPREAD_JOB;
+	request->in_reservation = is_text(job->resv_name);
+	request->min_nodes = given32(details->min_nodes);
+	request->max_nodes = given32(details->max_nodes);
+	request->tasks = given32(details->num_tasks);
+	request->min_cpus = given32(details->orig_min_cpus);
+	request->min_cpus_per_node = given16(details->orig_pn_min_cpus);
+	request->cpus_per_task = given16(details->orig_cpus_per_task);
+	request->tasks_per_node = given16(details->ntasks_per_node);
+	request->tasks_per_gpu = given16(details->ntasks_per_tres);
+	if (cores) {
+		request->tasks_per_socket = given16(cores->ntasks_per_socket);
+		request->tasks_per_core = given16(cores->ntasks_per_core);
+		request->sockets_per_node = given16(cores->sockets_per_node);
+		request->cores_per_socket = given16(cores->cores_per_socket);
+		request->threads_per_core = given16(cores->threads_per_core);
+	}
+	request->memory = memory_of(job->bit_flags & JOB_MEM_SET ? details->orig_pn_min_memory : NO_VAL64);
+	request->required_nodes = details->req_node_bitmap;
+	request->excluded_nodes = details->exc_node_bitmap;
+	request->gres = job->gres_list_req;
+	set_time(request, job->time_limit);
+}
+
+uint32_t sq_update_fields(sq_descriptor *descriptor)
+{
+	job_desc_msg_t *update = (job_desc_msg_t *) descriptor;
+
+	return (update->partition || update->account ? SQ_FIELD_PLACE : 0) |
+	       (update->min_nodes < NO_VAL || update->max_nodes != NO_VAL ? SQ_FIELD_NODES : 0) |
+	       (update->min_cpus != NO_VAL ? SQ_FIELD_CPUS : 0) |
+	       (given16(update->pn_min_cpus) ? SQ_FIELD_CPUS_PER_NODE : 0) |
+	       (update->cpus_per_task != NO_VAL16 ? SQ_FIELD_CPUS_PER_TASK : 0) |
+	       (update->num_tasks != NO_VAL ? SQ_FIELD_TASKS : 0) |
+	       (update->time_limit != NO_VAL || update->end_time ? SQ_FIELD_TIME : 0) |
+	       (update->pn_min_memory != NO_VAL64 ? SQ_FIELD_MEMORY : 0) |
+	       (update->pn_min_tmp_disk != NO_VAL ? SQ_FIELD_TMP_DISK : 0) |
+	       (names_gres(update) ? SQ_FIELD_GRES : 0) |
+	       (update->req_nodes ? SQ_FIELD_REQUIRED : 0) |
+	       (update->exc_nodes ? SQ_FIELD_EXCLUDED : 0) |
+	       (update->features ? SQ_FIELD_CONSTRAINT : 0) |
+	       (update->reservation ? SQ_FIELD_RESERVATION : 0) |
+	       (update->shared != NO_VAL16 || update->core_spec != NO_VAL16 ? SQ_FIELD_SHARING : 0) |
+	       (update->ntasks_per_node != NO_VAL16 || update->ntasks_per_socket != NO_VAL16 ?
+			SQ_FIELD_LAYOUT : 0);
+}
+
+static void update_counts(struct sq_request *request, job_desc_msg_t *update, uint32_t fields)
+{
+	if ((fields & SQ_FIELD_NODES) && update->min_nodes < NO_VAL)
+		request->min_nodes = update->min_nodes;
+	if ((fields & SQ_FIELD_NODES) && update->max_nodes != NO_VAL)
+		request->max_nodes = given32(update->max_nodes);
+	if (fields & SQ_FIELD_CPUS)
+		request->min_cpus = given32(update->min_cpus);
+	if (fields & SQ_FIELD_CPUS_PER_NODE)
+		request->min_cpus_per_node = update->pn_min_cpus;
+	if (fields & SQ_FIELD_CPUS_PER_TASK)
+		request->cpus_per_task = given16(update->cpus_per_task);
+	if (fields & SQ_FIELD_TASKS)
+		request->tasks = given32(update->num_tasks);
+	if ((fields & SQ_FIELD_LAYOUT) && update->ntasks_per_node != NO_VAL16)
+		request->tasks_per_node = given16(update->ntasks_per_node);
+	if ((fields & SQ_FIELD_LAYOUT) && update->ntasks_per_socket != NO_VAL16)
+		request->tasks_per_socket = given16(update->ntasks_per_socket);
+}
+
+/* Up to 22.05 an update adds to the parsed GRES; later it replaces an option and all are parsed again. */
+static int update_gres(struct sq_request *request, job_desc_msg_t *update, job_record_t *job)
+{
+#if SINCE(23, 2, 0)
+	job_desc_msg_t merged = {
+		.cpus_per_tres = update->cpus_per_tres ?: job->cpus_per_tres,
+		.mem_per_tres = update->mem_per_tres ?: job->mem_per_tres,
+		.tres_per_job = update->tres_per_job ?: job->tres_per_job,
+		.tres_per_node = update->tres_per_node ?: job->tres_per_node,
+		.tres_per_socket = update->tres_per_socket ?: job->tres_per_socket,
+		.tres_per_task = update->tres_per_task ?: job->tres_per_task,
+	};
+
+	return set_gres(request, &merged, NULL);
+#else
+	return set_gres(request, update, job->gres_list_req);
+#endif
+}
+
+int sq_request_of_update(sq_descriptor *descriptor, sq_job *job, uint32_t own_max_nodes,
+			 uint32_t fields, struct sq_request *request)
+{
+	job_desc_msg_t *update = (job_desc_msg_t *) descriptor;
+	int fault = 0;
+
+	sq_request_of_job(job, request);
+	if (!IS_JOB_PENDING(((job_record_t *) job)))
+		return 0;
+	request->max_nodes = own_max_nodes;
+	update_counts(request, update, fields);
+	if ((fields & SQ_FIELD_PLACE) && update->partition) {
+		request->partitions = is_text(update->partition) ? update->partition :
+								   default_partition(NULL);
+		request->unrouted = true;
+	}
+	if ((fields & SQ_FIELD_PLACE) && update->account) {
+		job_desc_msg_t named = { .account = is_text(update->account) ? update->account : NULL };
+
+		set_account(request, &named, false);
+	}
+	if ((fields & SQ_FIELD_TIME) && update->time_limit != NO_VAL)
+		set_time(request, update->time_limit);
+	if (fields & SQ_FIELD_MEMORY)
+		request->memory = memory_of(update->pn_min_memory);
+	if (fields & SQ_FIELD_TMP_DISK)
+		request->tmp_disk = given32(update->pn_min_tmp_disk);
+	if (fields & SQ_FIELD_CONSTRAINT)
+		request->constraint = update->features;
+	if (fields & SQ_FIELD_RESERVATION)
+		request->in_reservation = is_text(update->reservation);
+	if ((fields & SQ_FIELD_SHARING) && (update->shared == JOB_SHARED_NONE || given16(update->core_spec)))
+		request->exclusive = true;
+	if (fields & SQ_FIELD_REQUIRED)
+		fault = set_nodes(update->req_nodes, &request->required_nodes, &request->own_required_nodes);
+	if (!fault && (fields & SQ_FIELD_EXCLUDED))
+		fault = set_nodes(update->exc_nodes, &request->excluded_nodes, &request->own_excluded_nodes);
+	if (!fault && (fields & SQ_FIELD_GRES))
+		fault = update_gres(request, update, (job_record_t *) job);
+	return fault;
+}
+
+void sq_request_free(struct sq_request *request)
+{
+	bitstr_t *required = request->own_required_nodes, *excluded = request->own_excluded_nodes;
+
+	xfree(request->own_account);
+	FREE_NULL_BITMAP(required);
+	FREE_NULL_BITMAP(excluded);
+	if (request->own_gres)
+		list_destroy(request->own_gres);
+}
+
+struct gpu_collector {
+	struct collector gpus;
+	bool other_gres;
+};
+
+static int collect_gpu(void *item, void *into)
+{
+	gres_state_t *gres = item;
+	gres_job_state_t *asked = gres->gres_data;
+	struct gpu_collector *found = into;
+
+	if (!is_gpu(gres)) {
+		found->other_gres = true;
+		return 0;
+	}
+	if (found->gpus.count < found->gpus.room)
+		((struct sq_gpu *) found->gpus.items)[found->gpus.count] = (struct sq_gpu){
+			asked->type_name, asked->gres_per_job, asked->gres_per_node,
+			asked->gres_per_socket, asked->gres_per_task, asked->cpus_per_gres,
+			asked->mem_per_gres,
+		};
+	found->gpus.count++;
+	return 0;
+}
+
+size_t sq_gpus(const struct sq_request *request, struct sq_gpu *gpus, size_t room, bool *other_gres)
+{
+	struct gpu_collector found = { { gpus, room, 0 }, false };
+
+	if (request->gres)
+		list_for_each_ro(request->gres, collect_gpu, &found);
+	*other_gres = found.other_gres;
+	return found.gpus.count;
+}

@@ -1,0 +1,330 @@
+//! `job_submit`: descriptor, job, verdict, message.
+
+use std::ffi::CStr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use quota_policy::array;
+use quota_policy::engine::{Answer, Decision, Engine, GaugeId, Grant, Manner, Order, Verdict};
+use quota_policy::identity::Identity;
+use quota_policy::job::{Controls, Dependency, Family, Job, JobId, Pending, Phase};
+use quota_policy::limit::Limit;
+use quota_policy::marker::{Marker, Person};
+use quota_policy::policy::OnLimit;
+use quota_policy::token::Token;
+use smallvec::SmallVec;
+
+use crate::flights::{self, Components};
+use crate::plugin::{DIRECTORY, STATE};
+use crate::slurm::{Descriptor, Read, Refuse, Reply, Submission, Text, log};
+use crate::state::{Recheck, State};
+use crate::stats::STATS;
+use crate::{guard, query};
+
+/// Where `spank_quota.so` leaves `--on-limit`.
+const ON_LIMIT_VARIABLE: &CStr = c"_SLURM_SPANK_OPTION_quota_on_limit";
+
+/// How long a user's first request waits for the name service, under Slurm's locks.
+pub const NAME_PATIENCE: Duration = Duration::from_millis(100);
+
+/// If the governor has let this many flights pile up, the hook ends them itself.
+const MOST_FLIGHTS: usize = 4096;
+
+pub fn judge<'lock>(slurm: Read<'lock>, mut descriptor: Descriptor<'lock>, caller: u32) -> Reply {
+    let start = Instant::now();
+    let submission = descriptor.submission();
+    let earlier = flights::resume_request(submission.component.is_some_and(|offset| offset > 0));
+    if let Some(reply) = query::answer(slurm, &descriptor, caller) {
+        return reply;
+    }
+    let identity = DIRECTORY.get(submission.uid, NAME_PATIENCE);
+    let mut state = STATE.lock();
+    guard::inject_fault("hook");
+    let mut hook = Hook { state: &mut state, slurm, descriptor: &mut descriptor, submission };
+    let (Ok(reply) | Err(reply)) = hook.run(identity, earlier);
+    drop(state);
+    STATS.hook.record(start.elapsed());
+    reply
+}
+
+pub fn ask_again(why: &str) -> Reply {
+    STATS.asked_again.fetch_add(1, Relaxed);
+    Reply::refuse(Refuse::ForNow).say(format!("{why}; ask again in a moment"))
+}
+
+struct Hook<'a, 'lock> {
+    state: &'a mut State,
+    slurm: Read<'lock>,
+    descriptor: &'a mut Descriptor<'lock>,
+    submission: Submission,
+}
+
+impl Hook<'_, '_> {
+    /// The error is a reply that comes before any verdict.
+    fn run(
+        &mut self,
+        identity: Option<Arc<Identity>>,
+        mut unit: Components,
+    ) -> Result<Reply, Reply> {
+        self.state.enter_hook(self.slurm, self.descriptor)?;
+        self.state.bad_policy().map_or(Ok(()), Err)?;
+        let auditing = self.state.engine.policy().on_limit == OnLimit::Audit;
+        let job =
+            self.identify(identity).and_then(|identity| self.read_job(identity, &unit, auditing));
+        let job = match job {
+            Err(_) if auditing => return Ok(Reply::accept()),
+            job => job?,
+        };
+        // An audit puts nothing in flight, so it has to read the records that came before.
+        if auditing || self.state.flights.len() > MOST_FLIGHTS {
+            self.state.find_new_jobs(self.slurm, true);
+        }
+        let manner = Manner {
+            choice: match &*self.descriptor.variable(ON_LIMIT_VARIABLE) {
+                "hold" => Some(OnLimit::Hold),
+                "reject" => Some(OnLimit::Reject),
+                _ => None,
+            },
+            immediate: self.submission.immediate,
+            recurring: self.submission.recurring,
+        };
+        let mut jobs: SmallVec<[Job; 1]> = unit.jobs.drain(..).collect();
+        jobs.push(job);
+        let decision = match self.decide(&jobs, &unit.serials, manner) {
+            Err(_) if auditing => return Ok(Reply::accept()),
+            decision => decision?,
+        };
+        STATS.count(&decision.verdict);
+        let engine = &self.state.engine;
+        if auditing {
+            if let Some(line) = engine.explain(&decision.verdict) {
+                log::info(&format!("audit: submission by uid {}: {line}", self.submission.uid));
+            }
+            return Ok(Reply::accept());
+        }
+        match engine.answer(&decision, manner) {
+            Answer::Refuse => Ok(refusal(engine, &decision, manner)),
+            Answer::Impossible => Ok(Reply::refuse(Refuse::Impossible)
+                .say("no nodes of its partition can hold this job, so it is not kept waiting")),
+            Answer::Accept => Ok(self.accept(jobs, unit, &decision, None)),
+            Answer::Hold(token) => Ok(self.accept(jobs, unit, &decision, Some(token))),
+        }
+    }
+
+    fn identify(
+        &mut self,
+        identity: Option<Arc<Identity>>,
+    ) -> Result<Option<Arc<Identity>>, Reply> {
+        let engine = &mut self.state.engine;
+        match &identity {
+            Some(identity)
+                if engine
+                    .identity(identity.user.id)
+                    .is_some_and(|it| Arc::ptr_eq(it, identity)) => {}
+            Some(identity) => engine.set_identities([Arc::clone(identity)]),
+            None if engine.rules().use_identities() => {
+                return Err(ask_again("the name service has not said yet who you are"));
+            }
+            None => {}
+        }
+        match self.state.knows_owners() {
+            true => Ok(identity),
+            false => Err(ask_again("the name service has not said yet whose the other jobs are")),
+        }
+    }
+
+    fn read_job(
+        &mut self,
+        identity: Option<Arc<Identity>>,
+        earlier: &Components,
+        auditing: bool,
+    ) -> Result<Job, Reply> {
+        let (engine, submission) = (&self.state.engine, &self.submission);
+        let unreadable = |code| Reply::refuse(Refuse::As(code));
+        let (mut owner, request) = self.descriptor.request(engine.cluster()).map_err(unreadable)?;
+        let default_account =
+            identity.filter(|_| !submission.names_account && !owner.account_verified);
+        if let Some(account) = default_account.and_then(|it| engine.rules().default_account(&it)) {
+            owner.account = Some(account.into());
+            if !auditing {
+                self.descriptor.set(Text::Account, account);
+            }
+        }
+        let id = self.state.flights.next_id();
+        let array = self.descriptor.array();
+        let family = if submission.component.is_some() && !submission.recurring {
+            Family::Component { leader: earlier.jobs.first().map_or(id, |leader| leader.id) }
+        } else if array.is_empty() {
+            Family::Single
+        } else {
+            match array::measure(&array, self.slurm.max_array_size()) {
+                Ok(size) => Family::Array { tasks: size.tasks, throttle: size.throttle },
+                Err(_) if !Limit::ALL.into_iter().any(|it| engine.rules().limits_anyone(it)) => {
+                    Family::Single
+                }
+                Err(fault) => {
+                    return Err(Reply::refuse(Refuse::InvalidArray).say(fault.to_string()));
+                }
+            }
+        };
+        Ok(Job {
+            id,
+            submitted: self.state.tracker.now(),
+            owner: Arc::new(owner),
+            request: Arc::new(request),
+            phase: Phase::Pending(Pending {
+                begin: submission.begin,
+                dependency: if submission.dependent { Dependency::Open } else { Dependency::Met },
+                held_by_person: submission.held,
+                stalled: false,
+            }),
+            family,
+            controls: Controls::default(),
+            shown: None,
+        })
+    }
+
+    /// The totals err high, so a verdict that costs the user anything stands only once the jobs
+    /// behind it have been seen to be still there.
+    fn decide(&mut self, jobs: &[Job], serials: &[u64], manner: Manner) -> Result<Decision, Reply> {
+        let (state, slurm) = (&mut *self.state, self.slurm);
+        let own = |state: &State| -> SmallVec<[JobId; 2]> {
+            serials.iter().filter_map(|&serial| state.flights.id_of(serial)).collect()
+        };
+        let mut checked = SmallVec::<[GaugeId; 4]>::new();
+        let mut unsure = false;
+        let decision = loop {
+            let own = own(state);
+            let decision = state.engine.judge_submission(jobs, &own);
+            let refused = state.engine.answer(&decision, manner) == Answer::Refuse;
+            let (gauge, needs_room) = match decision.verdict {
+                // It will be held behind that job whatever else has ended.
+                Verdict::Wait(breach) if breach.behind.is_some() && !refused => break decision,
+                Verdict::Wait(breach) | Verdict::Borrow(breach) => {
+                    let limit = state.engine.ledger().pools.gauges[breach.gauge].limit;
+                    (breach.gauge, breach.soft || limit == Limit::Queued)
+                }
+                Verdict::Admit => match decision.narrowed_by {
+                    Some(gauge) => (gauge, false),
+                    None => break decision,
+                },
+                Verdict::Never(_) => break decision,
+            };
+            if checked.contains(&gauge) {
+                break decision;
+            }
+            if checked.is_empty() {
+                state.find_new_jobs(slurm, true);
+            }
+            checked.push(gauge);
+            if needs_room {
+                state.recheck_room(slurm, !refused);
+            }
+            unsure |= matches!(state.recheck(slurm, gauge, !refused), Recheck::Deferred);
+        };
+        if !matches!(decision.verdict, Verdict::Wait(_))
+            || state.engine.answer(&decision, manner) != Answer::Refuse
+        {
+            return Ok(decision);
+        }
+        if unsure {
+            return Err(ask_again("jobs that have just ended are being counted"));
+        }
+        let mut uncertain = own(state);
+        let others: Vec<_> =
+            state.flights.airborne().filter(|id| !uncertain.contains(id)).collect();
+        uncertain.extend(others.iter().copied());
+        if !others.is_empty() && state.engine.judge_submission(jobs, &uncertain).verdict.admits() {
+            return Err(ask_again("other submissions under the same limit are being counted"));
+        }
+        Ok(decision)
+    }
+
+    fn accept(
+        &mut self,
+        jobs: SmallVec<[Job; 1]>,
+        mut unit: Components,
+        decision: &Decision,
+        hold: Option<Token>,
+    ) -> Reply {
+        let (job, grant) = (&jobs[jobs.len() - 1], &decision.grants[jobs.len() - 1]);
+        // Earlier components are out of reach. If they have to shrink, holding this one stops them
+        // all until the governor has narrowed their records.
+        let earlier_fit =
+            (unit.orders.iter().zip(&jobs).zip(&decision.grants)).all(|((order, job), grant)| {
+                order.partitions == grant.partitions
+                    && Grant { partitions: None, ..grant.clone() }
+                        .is_met_by(&order.applied_to(job.clone()))
+            });
+        let order = match hold.or((!earlier_fit).then_some(Token::Checking)) {
+            Some(token) => {
+                Order { partitions: grant.partitions.clone(), ..Order::hold(job, token) }
+            }
+            None => grant.order(job.id),
+        };
+        self.narrow(job, &order);
+
+        let engine = &mut self.state.engine;
+        let mut reply = Reply::accept();
+        if engine.policy().notices {
+            let held =
+                hold.map(|_| "the job is held, and will be released when it fits".to_owned());
+            let narrowed = Engine::describe_grant(grant, job.request.max_nodes);
+            let lines = engine.explain(&decision.verdict).into_iter().chain(held).chain(narrowed);
+            reply = lines.fold(reply, Reply::say);
+        }
+        if decision.limited
+            || engine.rules().use_spare_room()
+            || job.leader().is_some()
+            || self.submission.job_id.is_some()
+        {
+            let (serial, variable) = self.state.flights.take_off(self.submission.job_id);
+            self.descriptor.add_variable(&variable);
+            engine.take_off(job.clone(), &order, &decision.verdict);
+            if job.leader().is_some() {
+                unit.serials.push(serial);
+                unit.orders.push(order);
+                flights::remember(Components { jobs: jobs.into_vec(), ..unit });
+            }
+        }
+        reply
+    }
+
+    fn narrow(&mut self, job: &Job, order: &Order) {
+        let (descriptor, controls) = (&mut *self.descriptor, order.controls);
+        let mut marker = Marker::default();
+        if let Some(partitions) = &order.partitions {
+            descriptor.set(Text::Partitions, &partitions.join(","));
+        }
+        if controls.node_cap > 0 {
+            marker.max_nodes = Some(descriptor.cap_nodes(controls.node_cap));
+        }
+        if let (Family::Array { throttle, .. }, 1..) = (job.family, controls.throttle_cap) {
+            marker.throttle = Some(throttle);
+            let capped = array::with_throttle(&descriptor.array(), controls.throttle_cap);
+            descriptor.set(Text::Array, &capped);
+        }
+        if controls.held {
+            (marker.held, marker.priority) = (true, self.submission.priority);
+            marker.person = self.submission.held.then_some(Person::User);
+            descriptor.hold();
+            STATS.holds.fetch_add(1, Relaxed);
+        }
+        let comment = marker.write(&descriptor.admin_comment());
+        if comment != descriptor.admin_comment() {
+            descriptor.set(Text::AdminComment, &comment);
+        }
+    }
+}
+
+fn refusal(engine: &Engine, decision: &Decision, manner: Manner) -> Reply {
+    let reply = Reply::refuse(Refuse::ByPolicy);
+    let reply = engine.explain(&decision.verdict).into_iter().fold(reply, Reply::say);
+    let reply = reply.say(engine.advise(&decision.verdict));
+    let holding = Manner { choice: Some(OnLimit::Hold), ..manner };
+    match engine.answer(decision, holding) {
+        Answer::Hold(_) => reply.say("or add --on-limit=hold, and the job waits until it fits"),
+        _ => reply,
+    }
+}

@@ -1,0 +1,128 @@
+//! Which of Slurm's records we have read, and whether each has changed since.
+//!
+//! Slurm tells a plugin nothing of jobs starting, ending or being requeued, so records are probed:
+//! a hash look-up and a fingerprint, and a full read only where that differs.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use quota_policy::Map;
+use quota_policy::cluster::Cluster;
+use quota_policy::engine::Fresh;
+use quota_policy::job::{Dependency, JobId, Timestamp};
+
+use crate::slurm::{Clocks, Read};
+
+/// Beyond this many new ids, listing the jobs is quicker than probing each id.
+const LONGEST_ID_RUN: u32 = 1_000_000;
+
+#[derive(Default)]
+pub struct Tracker {
+    pub cluster: Arc<Cluster>,
+    pub clocks: Clocks,
+    /// The fingerprint of every record, ended ones too: their owners can requeue them.
+    known: Map<JobId, u32>,
+    /// Slurm has handed out no id from here on that we have not probed.
+    next_id: JobId,
+    pub running: BTreeSet<JobId>,
+    /// Pending jobs that are active, or held with a dependency: those that change by themselves.
+    pub watched: BTreeSet<JobId>,
+    /// Held jobs whose dependencies may have been met.
+    pub dependents: BTreeSet<JobId>,
+    /// Ended jobs that still have a marker, or a begin time that would let a requeue start at once.
+    pub leftovers: BTreeSet<JobId>,
+}
+
+impl Tracker {
+    pub fn now(&self) -> Timestamp {
+        self.clocks.now as Timestamp
+    }
+
+    pub fn len(&self) -> usize {
+        self.known.len()
+    }
+
+    pub fn knows(&self, id: JobId) -> bool {
+        self.known.contains_key(&id)
+    }
+
+    /// Removing a record moves the last one into its place, so a sweep counts down.
+    pub fn id_at(&self, index: usize) -> Option<JobId> {
+        self.known.get_index(index).map(|(&id, _)| id)
+    }
+
+    /// Makes the next probe a full read.
+    pub fn distrust(&mut self, id: JobId) {
+        self.known.entry(id).and_modify(|fingerprint| *fingerprint = 0);
+    }
+
+    /// Starts again from the job list, and returns its ids, last first.
+    pub fn restart(&mut self, slurm: Read) -> Vec<JobId> {
+        *self = Self { cluster: Arc::clone(&self.cluster), clocks: self.clocks, ..Self::default() };
+        self.next_id = slurm.next_job_id();
+        let mut ids = slurm.job_ids();
+        self.known.reserve(ids.len());
+        ids.reverse();
+        ids
+    }
+
+    /// The ids of the records that Slurm has made since this was last asked, oldest first.
+    pub fn new_ids(&mut self, slurm: Read) -> Vec<JobId> {
+        let (first, next) = (self.next_id, slurm.next_job_id());
+        if next < first || next - first > LONGEST_ID_RUN {
+            // The ids have wrapped round.
+            self.next_id = next.min(slurm.first_job_id());
+            let mut ids = slurm.job_ids();
+            ids.retain(|id| !self.knows(*id) || *id >= first || *id < next);
+            return ids;
+        }
+        // Slurm's next id skips those in use, and one of them may yet be freed and handed out.
+        let is_old = |id: &JobId| self.knows(*id) && slurm.job(*id).is_some();
+        self.next_id = next - (first..next).rev().take_while(is_old).count() as JobId;
+        (first..next).collect()
+    }
+
+    pub fn probe(&mut self, slurm: Read, id: JobId) -> Fresh {
+        let now = slurm.job(id).map(|record| record.fingerprint(self.clocks));
+        if now == self.known.get(&id).copied() {
+            return Fresh::Same;
+        }
+        let fresh = self.read(slurm, id);
+        if let Fresh::Changed(job) = &fresh
+            && job.controls.held
+            && job.pending().is_some_and(|pending| pending.dependency == Dependency::Open)
+        {
+            self.dependents.insert(id);
+        }
+        fresh
+    }
+
+    pub fn read(&mut self, slurm: Read, id: JobId) -> Fresh {
+        let record = slurm.job(id);
+        let job = record.and_then(|record| record.job(&self.cluster, self.now()));
+        let pending = job.as_ref().and_then(|job| Some((job.controls.held, job.pending()?)));
+        let is_watched =
+            pending.is_some_and(|(held, it)| !held || it.dependency == Dependency::Open);
+        for (set, belongs) in [
+            (&mut self.running, job.is_some() && pending.is_none()),
+            (&mut self.watched, is_watched),
+        ] {
+            if belongs {
+                set.insert(id);
+            } else {
+                set.remove(&id);
+            }
+        }
+        match record {
+            Some(record) => self.known.insert(id, record.fingerprint(self.clocks)),
+            None => self.known.swap_remove(&id),
+        };
+        if let (Some(record), None) = (record, &job) {
+            let status = record.status();
+            if !status.marker.is_empty() || status.begin > self.clocks.now {
+                self.leftovers.insert(id);
+            }
+        }
+        job.map_or(Fresh::Gone, Fresh::Changed)
+    }
+}
