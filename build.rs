@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-const SHIM: [&str; 5] = ["cluster", "controller", "descriptor", "record", "request"];
+const SHIM: [&str; 6] = ["allocation", "cluster", "controller", "descriptor", "record", "request"];
 
 fn main() {
     for input in ["include", "slurm-headers/obtain"] {

@@ -1,0 +1,66 @@
+/* What a running job has, node by node. */
+#include "private.h"
+
+static int add_gpus(void *item, void *into)
+{
+	gres_state_t *gres = item;
+	gres_job_state_t *given = gres->gres_data;
+	struct collector *shares = into;
+
+	if (!is_gpu(gres) || !given->gres_cnt_node_alloc)
+		return 0;
+	for (size_t index = 0; index < MIN(given->node_cnt, shares->count); index++)
+		((struct sq_share *) shares->items)[index].gpus += given->gres_cnt_node_alloc[index];
+	return 0;
+}
+
+static uint64_t divide_up(uint64_t amount, uint64_t by)
+{
+	return (amount + by - 1) / by;
+}
+
+/* Where Slurm does not allocate memory, a job still counts for what it asked for. */
+static uint64_t memory_asked(job_record_t *job, const node_record_t *node, uint64_t cpus)
+{
+	struct sq_memory asked = memory_of(job->details->pn_min_memory);
+
+	if (asked.kind == SQ_MEMORY_PER_CPU)
+		return asked.mib * cpus;
+	if (!asked.mib && (job->bit_flags & JOB_MEM_SET))
+		return node->real_memory - node->mem_spec_limit;
+	return asked.mib;
+}
+
+size_t sq_allocation(sq_job *record, struct sq_share *shares, size_t room)
+{
+	job_record_t *job = (job_record_t *) record;
+	job_resources_t *given = job->job_resrcs;
+	struct collector filled = { shares, room, 0 };
+	uint64_t listed_cpus = 0;
+
+	if (!given || !given->node_bitmap || !job->node_bitmap)
+		return 0;
+	if ((size_t) given->nhosts > room)
+		return given->nhosts;
+	for (uint32_t host = 0; host < given->nhosts; host++)
+		listed_cpus += given->cpus[host];
+	for (uint32_t index = bit_ffs(given->node_bitmap), host = 0;
+	     index < bit_size(given->node_bitmap) && host < given->nhosts; index++) {
+		uint64_t cpus, memory;
+
+		if (!bit_test(given->node_bitmap, index))
+			continue;
+		/* The list leaves out threads that the job has and does not use. */
+		cpus = divide_up((uint64_t) given->cpus[host] * job->total_cpus, MAX(listed_cpus, 1));
+		memory = given->memory_allocated ? given->memory_allocated[host] : 0;
+		host++;
+		if (bit_test(job->node_bitmap, index) && node_record_table_ptr[index])
+			shares[filled.count++] = (struct sq_share){
+				index, cpus,
+				memory ? memory : memory_asked(job, node_record_table_ptr[index], cpus), 0
+			};
+	}
+	if (job->gres_list_alloc)
+		list_for_each_ro(job->gres_list_alloc, add_gpus, &filled);
+	return filled.count;
+}
