@@ -10,6 +10,8 @@ void sq_log(enum sq_level level, const char *line)
 {
 	if (level == SQ_LOG_ERROR)
 		error("quota: %s", line);
+	else if (level == SQ_LOG_DEBUG)
+		debug("quota: %s", line);
 	else
 		info("quota: %s", line);
 }

@@ -19,8 +19,20 @@ uint32_t sq_job_id(sq_job *record)
 	return JOB->job_id;
 }
 
+#if !SINCE(25, 11, 0)
+#define EXPEDITED_REQUEUE 0
+#endif
+
+/* Slurm can requeue it by itself, without the delay in which we judge a requeued job. */
+static bool comes_straight_back(job_record_t *job)
+{
+	return job->bit_flags & (CRON_JOB | EXPEDITED_REQUEUE);
+}
+
 static enum sq_phase phase_of(job_record_t *job)
 {
+	if (IS_JOB_FINISHED(job) && IS_JOB_COMPLETING(job) && comes_straight_back(job))
+		return SQ_RUNNING;
 	if (IS_JOB_FINISHED(job) || IS_JOB_REVOKED(job))
 		return SQ_ENDED;
 	return IS_JOB_PENDING(job) ? SQ_PENDING : SQ_RUNNING;
@@ -157,6 +169,12 @@ static bool orders_by_arrival(void)
 	return !xstrcmp(slurm_conf.priority_type, "priority/basic");
 }
 
+/* Slurm stops counting a running task against its array's throttle once the task has been resized. */
+static bool has_left_throttle(job_record_t *job)
+{
+	return phase_of(job) == SQ_RUNNING && !(job->bit_flags & JOB_WAS_RUNNING);
+}
+
 struct sq_record sq_record(sq_job *record, int64_t now)
 {
 	job_record_t *job = JOB;
@@ -173,7 +191,8 @@ struct sq_record sq_record(sq_job *record, int64_t now)
 		.begin = job->details->begin_time,
 		.seconds_left = job->end_time - (IS_JOB_SUSPENDED(job) ? job->suspend_time : now),
 		.has_throttle = array,
-		.array_id = job->array_job_id,
+		.comes_straight_back = comes_straight_back(job),
+		.array_id = has_left_throttle(job) ? 0 : job->array_job_id,
 		.array_tasks = array ? array->task_cnt : 0,
 		.throttle = array ? array->max_run_tasks : 0,
 		.leader = job->het_job_id,
@@ -260,7 +279,8 @@ void sq_job_release(sq_job *record, enum sq_holder left_to, uint32_t priority)
 
 	last_job_update = time(NULL);
 	if (left_to != SQ_NOT_HELD) {
-		if (IS_JOB_PENDING(job)) {
+		/* A job that was cancelled while held comes back under this reason if it is requeued. */
+		if (IS_JOB_PENDING(job) || job->state_reason == WAIT_HELD) {
 			job->state_reason = left_to == SQ_HELD_BY_USER ? WAIT_HELD_USER : WAIT_HELD;
 			xfree(job->state_desc);
 		}
@@ -346,6 +366,17 @@ void sq_job_keep_partitions(sq_job *record, const char *names)
 void sq_job_set_begin(sq_job *record, int64_t begin)
 {
 	JOB->details->begin_time = begin;
+}
+
+/*
+ * Under the read lock, as the job's room may go to another before anyone has the write lock.
+ * Whoever else changes these members is locked out, and readers see the old value or the new.
+ */
+void sq_job_delay_requeue(sq_job *record)
+{
+	if (JOB->details->begin_time > time(NULL))
+		__atomic_store_n(&JOB->details->begin_time, 0, __ATOMIC_RELAXED);
+	__atomic_fetch_and(&JOB->bit_flags, ~(uint64_t) EXPEDITED_REQUEUE, __ATOMIC_RELAXED);
 }
 
 void sq_job_test_dependency(sq_job *record)

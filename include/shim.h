@@ -35,7 +35,7 @@ typedef struct sq_job sq_job;
 
 /* controller.c */
 
-enum sq_level { SQ_LOG_ERROR, SQ_LOG_INFO };
+enum sq_level { SQ_LOG_ERROR, SQ_LOG_INFO, SQ_LOG_DEBUG };
 
 /* Moves when a job or a node does; too coarse to say that nothing has. */
 struct sq_pulse {
@@ -208,7 +208,7 @@ struct sq_record {
 	enum sq_phase phase;
 	enum sq_holder holder;
 	enum sq_dependency dependency;
-	bool stalled, has_throttle;
+	bool stalled, has_throttle, comes_straight_back;
 	int64_t submitted, begin, seconds_left;
 	uint32_t array_id, array_tasks, throttle, leader, max_nodes, cpus;
 	/* The priority that a release would not work out again; 0 if it would. */
@@ -247,6 +247,7 @@ void sq_job_set_max_nodes(sq_job *job, uint32_t max_nodes, bool own_was_open);
 void sq_job_set_throttle(sq_job *job, uint32_t throttle);
 void sq_job_keep_partitions(sq_job *job, const char *names);
 void sq_job_set_begin(sq_job *job, int64_t begin);
+void sq_job_delay_requeue(sq_job *job);
 void sq_job_test_dependency(sq_job *job);
 
 #endif

@@ -164,7 +164,7 @@ fn change(slurm: Write, generation: Generation) -> (bool, bool) {
 }
 
 /// Leaves an ended job so that, if it is requeued, it comes back as any other would: without our
-/// hold or caps, and with Slurm's usual delay, which is when we judge it.
+/// hold or caps.
 fn tidy(slurm: Write, state: &mut State, id: u32) -> bool {
     let Some(mut record) = slurm.job(id).filter(|record| record.read().status().ended) else {
         return false;
@@ -176,8 +176,5 @@ fn tidy(slurm: Write, state: &mut State, id: u32) -> bool {
         state.engine.review(task, &mut writer);
     }
     orders::carry_out(&mut record, &Grant::default().order(id));
-    if record.read().status().begin > state.tracker.clocks.now {
-        record.set_begin(0);
-    }
     true
 }

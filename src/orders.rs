@@ -7,7 +7,7 @@ use quota_policy::job::JobId;
 use quota_policy::marker::Marker;
 use quota_policy::token::Token;
 
-use crate::slurm::{RecordMut, Write};
+use crate::slurm::{RecordMut, Write, log};
 use crate::stats::STATS;
 use crate::tracker::Tracker;
 
@@ -70,6 +70,7 @@ pub fn carry_out(record: &mut RecordMut, order: &Order) -> bool {
         loosened = throttle.wrapping_sub(1) > in_force.wrapping_sub(1);
     }
 
+    let shown = order.shown.unwrap_or(Token::Checking);
     match (status.held_by_us(), controls.held) {
         (true, true) => {
             (marker.held, marker.person) = (true, before.person);
@@ -79,6 +80,7 @@ pub fn carry_out(record: &mut RecordMut, order: &Order) -> bool {
             (marker.held, marker.person) = (true, status.holder);
             marker.priority = status.fixed_priority;
             STATS.holds.fetch_add(1, Relaxed);
+            log::debug(&format!("holding job {}: {shown}", order.id));
         }
         (true, false) => {
             record.release(before.person, before.priority);
@@ -88,7 +90,7 @@ pub fn carry_out(record: &mut RecordMut, order: &Order) -> bool {
         (false, false) => {}
     }
     if controls.held {
-        record.hold(order.shown.unwrap_or(Token::Checking));
+        record.hold(shown);
     }
     record.set_marker(&marker);
     loosened

@@ -29,7 +29,7 @@ pub struct Tracker {
     pub watched: BTreeSet<JobId>,
     /// Held jobs whose dependencies may have been met.
     pub dependents: BTreeSet<JobId>,
-    /// Ended jobs that still have a marker, or a begin time that would let a requeue start at once.
+    /// Ended jobs that still have a marker.
     pub leftovers: BTreeSet<JobId>,
 }
 
@@ -119,7 +119,10 @@ impl Tracker {
         };
         if let (Some(record), None) = (record, &job) {
             let status = record.status();
-            if !status.marker.is_empty() || status.begin > self.clocks.now {
+            if status.ended {
+                record.delay_requeue();
+            }
+            if !status.marker.is_empty() {
                 self.leftovers.insert(id);
             }
         }

@@ -10,6 +10,10 @@ pub fn info(line: &str) {
     write(ffi::SQ_LOG_INFO, line);
 }
 
+pub fn debug(line: &str) {
+    write(ffi::SQ_LOG_DEBUG, line);
+}
+
 fn write(level: ffi::sq_level, text: &str) {
     for line in text.lines() {
         // SAFETY: the string outlives the call, and Slurm's log has its own lock.

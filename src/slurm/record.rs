@@ -85,6 +85,13 @@ impl<'lock> Record<'lock> {
         unsafe { text(ffi::sq_job_variable(self.0, name.as_ptr())) }.parse().ok()
     }
 
+    /// Makes sure that, if this ended job is requeued, it waits out Slurm's usual delay. A begin
+    /// time that is still to come would replace the delay, and so would `--requeue=expedite`.
+    pub fn delay_requeue(self) {
+        // SAFETY: a live record; the shim's stores are atomic, and writers are locked out.
+        unsafe { ffi::sq_job_delay_requeue(self.0) }
+    }
+
     pub fn status(self) -> Status {
         Self::status_of(&self.raw(0))
     }
@@ -173,7 +180,11 @@ impl<'lock> Record<'lock> {
             controls: Controls {
                 held,
                 waived: marker.waived == Some(raw.restarts),
-                node_cap: cap(marker.max_nodes, raw.max_nodes),
+                // Unseen, the cap is not lifted while the job runs, and binds its next run too.
+                node_cap: match !pending && raw.comes_straight_back {
+                    true => 0,
+                    false => cap(marker.max_nodes, raw.max_nodes),
+                },
                 throttle_cap: cap(marker.throttle, raw.throttle),
             },
             shown,
