@@ -15,7 +15,14 @@ fn main() {
     }
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let (installed, source) = slurm_headers(&out);
-    println!("cargo::rerun-if-changed={installed}/slurm/slurm_version.h");
+    // Folders, because an upgrade installs files with the older dates that they had in the package.
+    for folder in [
+        format!("{installed}/slurm"),
+        format!("{source}/src/common"),
+        format!("{source}/src/slurmctld"),
+    ] {
+        println!("cargo::rerun-if-changed={folder}");
+    }
 
     // No struct that we use depends on what ./configure finds.
     fs::write(out.join("config.h"), "").expect("OUT_DIR is writable");

@@ -1,6 +1,9 @@
 /* slurmctld itself: its log, locks, role and settings. */
 #include "private.h"
 
+#include <dlfcn.h>
+#include <link.h>
+
 #include "src/slurmctld/fed_mgr.h"
 #include "src/slurmctld/job_scheduler.h"
 #include "src/slurmctld/locks.h"
@@ -50,14 +53,29 @@ bool sq_in_control(void)
 	return job_list && slurmctld_config.thread_id_save && !slurmctld_config.shutdown_time;
 }
 
+/* Slurm keeps no time of when a dynamic node last came or went, but it does add up the CPUs. */
+static time_t last_resize(void)
+{
+	static _Atomic time_t noticed;
+	static _Atomic uint32_t cpus_then;
+	uint32_t cpus = cluster_cpus;
+
+	if (cpus != cpus_then) {
+		noticed = time(NULL);
+		cpus_then = cpus;
+	}
+	return noticed;
+}
+
 struct sq_pulse sq_pulse(void)
 {
 	const diag_stats_t *counts = &slurmctld_diag_stats;
+	time_t resized = last_resize();
 
 	return (struct sq_pulse){
 		.jobs_changed = last_job_update,
 		.nodes_changed = last_node_update,
-		.settings_changed = MAX(last_part_update, slurm_conf.last_update),
+		.settings_changed = MAX(resized, MAX(last_part_update, slurm_conf.last_update)),
 		.job_events = (uint64_t) counts->jobs_started + counts->jobs_completed +
 			      counts->jobs_canceled + counts->jobs_failed,
 	};
@@ -78,8 +96,17 @@ bool sq_no_other_rpc(bool in_hook)
 
 void sq_announce_changes(bool schedule_now)
 {
+	/* Before 23.11 a reconfigure frees the settings' text. */
+	slurmctld_lock_t settings = { .conf = READ_LOCK };
+	bool deferred;
+
 	schedule_job_save();
-	if (schedule_now && !xstrcasestr(slurm_conf.sched_params, "defer"))
+	if (!sq_in_control())
+		return;
+	lock_slurmctld(settings);
+	deferred = xstrcasestr(slurm_conf.sched_params, "defer");
+	unlock_slurmctld(settings);
+	if (schedule_now && !deferred)
 		schedule(false);
 	else
 		queue_job_scheduler();
@@ -115,14 +142,18 @@ bool sq_is_operator(uint32_t uid)
 	return validate_operator(uid);
 }
 
-uint32_t sq_first_job_id(void)
+struct sq_id_sequence sq_id_sequence(void)
 {
-	return slurm_conf.first_job_id;
-}
+	uint32_t first = slurm_conf.first_job_id, end = slurm_conf.max_job_id;
+	/* Asked for an id when it has none left, Slurm logs an error. */
+	bool has_one = sq_job_count() < end - first;
+	uint32_t next = has_one ? get_next_job_id(true) : 0;
 
-uint32_t sq_next_job_id(void)
-{
-	return get_next_job_id(true);
+	return (struct sq_id_sequence){
+		.first = fed_mgr_get_job_id(first),
+		.end = fed_mgr_get_job_id(end),
+		.next = next == (uint32_t) SLURM_ERROR ? 0 : next,
+	};
 }
 
 size_t sq_job_count(void)
@@ -148,27 +179,49 @@ size_t sq_job_ids(uint32_t *ids, size_t room)
 	return collector.count;
 }
 
-/* Slurm's allocator knows the size of each struct, which moves when a member is added. */
+/* The dynamic linker knows the size of each variable that slurmctld exports. */
+static bool is_resized(const void *variable, size_t size)
+{
+	Dl_info place;
+	const ElfW(Sym) *symbol = NULL;
+
+	return dladdr1(variable, &place, (void **) &symbol, RTLD_DL_SYMENT) && symbol &&
+	       symbol->st_size != size;
+}
+
+const char *sq_global_layout_fault(void)
+{
+	if (is_resized(&slurm_conf, sizeof(slurm_conf)))
+		return "slurm_conf_t";
+	if (is_resized(&slurmctld_config, sizeof(slurmctld_config)))
+		return "slurmctld_config_t";
+	if (is_resized(&slurmctld_diag_stats, sizeof(slurmctld_diag_stats)))
+		return "diag_stats_t";
+	return NULL;
+}
+
+/* Slurm's allocator knows the size of each record, which moves when a member is added. */
+#define IS_RESIZED(record) ((record) && xsize((void *) (record)) != sizeof(*(record)))
+
 const char *sq_layout_fault(const sq_descriptor *descriptor)
 {
 	part_record_t *partition = list_peek(part_list);
 	job_record_t *job = list_peek(job_list);
 	int index = 0;
-	node_record_t *node;
+	node_record_t *node = next_node(&index);
 
-	if (descriptor && xsize((void *) descriptor) != sizeof(job_desc_msg_t))
+	if (IS_RESIZED((const job_desc_msg_t *) descriptor))
 		return "job_desc_msg_t";
-	if (partition && (xsize(partition) != sizeof(*partition) || partition->magic != PART_MAGIC))
+	if (partition && (IS_RESIZED(partition) || partition->magic != PART_MAGIC))
 		return "part_record_t";
-	if ((node = next_node(&index)) && (xsize(node) != sizeof(*node) || node->magic != NODE_MAGIC))
+	if (node && (IS_RESIZED(node) || node->magic != NODE_MAGIC))
 		return "node_record_t";
 	if (!job)
 		return NULL;
-	if (xsize(job) != sizeof(*job) || job->magic != JOB_MAGIC ||
+	if (IS_RESIZED(job) || job->magic != JOB_MAGIC ||
 	    (job->job_id != NO_VAL && find_job_record(job->job_id) != job))
 		return "job_record_t";
-	if (job->details &&
-	    (xsize(job->details) != sizeof(*job->details) || job->details->magic != DETAILS_MAGIC))
+	if (job->details && (IS_RESIZED(job->details) || job->details->magic != DETAILS_MAGIC))
 		return "job_details_t";
 	return NULL;
 }

@@ -43,6 +43,11 @@ struct sq_pulse {
 	uint64_t job_events;
 };
 
+/* Ids run from `first` to just before `end`, and round again. `next` is 0 when all are in use. */
+struct sq_id_sequence {
+	uint32_t first, end, next;
+};
+
 void sq_log(enum sq_level level, const char *line);
 void sq_append_message(char **slot, const char *text);
 void sq_lock(bool write);
@@ -57,11 +62,11 @@ uint32_t sq_max_array_size(void);
 bool sq_private_jobs(void);
 bool sq_private_usage(void);
 bool sq_is_operator(uint32_t uid);
-uint32_t sq_first_job_id(void);
-uint32_t sq_next_job_id(void);
+struct sq_id_sequence sq_id_sequence(void);
 size_t sq_job_count(void);
 size_t sq_job_ids(uint32_t *ids, size_t room);
 /* The struct that does not have the size or the magic that our headers give it; NULL if none. */
+const char *sq_global_layout_fault(void);
 const char *sq_layout_fault(const sq_descriptor *descriptor);
 
 /* cluster.c */

@@ -33,6 +33,7 @@ static VERSION: u32 = ffi::SQ_VERSION;
 #[unsafe(no_mangle)]
 extern "C" fn init() -> c_int {
     // Refusing to load would stop slurmctld. Without its threads the plugin refuses jobs instead.
+    guard::report_panics();
     guard::run("start-up", plugin::start);
     0
 }
@@ -50,7 +51,10 @@ unsafe extern "C" fn job_submit(
 ) -> c_int {
     // SAFETY: Slurm holds at least its read locks, and this thread alone has the descriptor.
     let (slurm, descriptor) = unsafe { (Read::in_hook(), Descriptor::new(descriptor)) };
-    let reply = guard::run("job_submit", || submit::judge(slurm, descriptor, caller));
+    let reply = guard::run("job_submit", || match plugin::vet(slurm, &descriptor) {
+        Ok(()) => submit::judge(slurm, descriptor, caller),
+        Err(refusal) => refusal,
+    });
     // SAFETY: the slot holds NULL or a string from Slurm's allocator.
     unsafe { reply.unwrap_or_else(Reply::internal_error).send(message) }
 }
@@ -65,7 +69,10 @@ unsafe extern "C" fn job_modify(
     // SAFETY: Slurm holds the job write lock, and this thread alone has the descriptor.
     let (slurm, update, job) =
         unsafe { (Write::in_hook(), Descriptor::new(update), RecordMut::new(job)) };
-    let reply = guard::run("job_modify", || update::judge(slurm, update, job, caller));
+    let reply = guard::run("job_modify", || {
+        guard::inject_fault("update");
+        update::judge(slurm, update, job, caller)
+    });
     let reply = reply.unwrap_or_else(Reply::internal_error);
     if ffi::SQ_MODIFY_HAS_MESSAGE == 0 {
         return reply.log();

@@ -1,26 +1,29 @@
 //! The plugin's lifetime: its shared state, its two threads, and the policy that they follow.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{SigSet, SigmaskHow};
 use once_cell::sync::Lazy;
 use parking_lot::{Condvar, Mutex};
 use quota_policy::rules::Rules;
-use quota_site::{Directory, PolicyWatch};
+use quota_site::{Directory, PolicyWatch, spawn_without_signals};
 
-use crate::slurm::{self, log};
+use crate::slurm::{self, Descriptor, Read, Reply, log};
 use crate::state::State;
 use crate::stats::{STATS, nanos};
 use crate::{governor, guard};
 
 const POLICY_POLL: Duration = Duration::from_millis(200);
 
+/// A policy that made us panic is likely to again, and each panic costs a count of every job.
+const POLL_AFTER_PANIC: Duration = Duration::from_secs(5);
+
+const NOT_STARTED: &str = "the plugin did not start; the log says why";
+
 /// Taken after Slurm's locks, never before them.
-pub static STATE: Lazy<Mutex<State>> =
-    Lazy::new(|| Mutex::new(State::without_policy("the plugin did not start; the log says why")));
+pub static STATE: Lazy<Mutex<State>> = Lazy::new(|| Mutex::new(State::without_policy(NOT_STARTED)));
 
 pub static DIRECTORY: Lazy<Directory> = Lazy::new(Directory::new);
 
@@ -40,25 +43,51 @@ impl Generation {
 }
 
 pub fn start() {
+    if let Some(name) = &*slurm::GLOBAL_FAULT {
+        // Even where the policy is, and who is in control, cannot be read. The hooks refuse.
+        return log::error(&format!(
+            "not started: the plugin was built from headers that do not match this Slurm ({name} differs)"
+        ));
+    }
     let generation = Generation(GENERATION.fetch_add(1, Relaxed) + 1);
     // Slurm changes directory later on.
     let absolute = |path| std::path::absolute(&path).unwrap_or(path);
     let mut watch =
         PolicyWatch::new(&absolute(slurm::config_folder()), &absolute(slurm::state_folder()));
+    let mut poll = move || {
+        let done = guard::run("the policy reload", || {
+            DIRECTORY.refresh();
+            follow_policy(&mut watch, generation);
+        });
+        done.map_or(POLL_AFTER_PANIC, |()| POLICY_POLL)
+    };
     STATE.lock().stand_down();
-    spawn("quota-governor", move || governor::run(generation));
-    follow_policy(&mut watch);
-    spawn("quota-policy", move || {
-        while generation.is_current() {
-            thread::sleep(POLICY_POLL);
-            guard::run("the policy reload", || {
-                DIRECTORY.refresh();
-                if generation.is_current() {
-                    follow_policy(&mut watch);
-                }
-            });
+    // A plugin that is added again has an old policy, by which no job may be held or released.
+    STATE.lock().no_policy = Some(NOT_STARTED.to_owned());
+    spawn_without_signals("quota-governor", move || governor::run(generation))
+        .expect("a thread can be started");
+    // The first submission must find the policy in force.
+    let mut pause = poll();
+    spawn_without_signals("quota-policy", move || {
+        loop {
+            thread::sleep(pause);
+            if !generation.is_current() {
+                return;
+            }
+            pause = poll();
         }
-    });
+    })
+    .expect("a thread can be started");
+}
+
+/// Has Slurm's structs checked before the first submission is read at all.
+pub fn vet(slurm: Read, descriptor: &Descriptor) -> Result<(), Reply> {
+    static VETTED: AtomicBool = AtomicBool::new(false);
+    if !VETTED.load(Relaxed) {
+        STATE.lock().enter_hook(slurm, descriptor)?;
+        VETTED.store(true, Relaxed);
+    }
+    Ok(())
 }
 
 pub fn stop() {
@@ -78,15 +107,7 @@ pub fn doze(time: Duration) {
     *woken = false;
 }
 
-/// The thread inherits a mask that blocks every signal: they are for Slurm's own threads.
-fn spawn(name: &str, work: impl FnOnce() + Send + 'static) {
-    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK).expect("the mask is valid");
-    let spawned = thread::Builder::new().name(name.to_owned()).spawn(work);
-    mask.thread_set_mask().expect("the mask is valid");
-    spawned.expect("a thread can be started");
-}
-
-fn follow_policy(watch: &mut PolicyWatch) {
+fn follow_policy(watch: &mut PolicyWatch, generation: Generation) {
     let start = Instant::now();
     let Some(update) = watch.poll() else { return };
     let rules = update.policy.clone().map(|policy| {
@@ -94,6 +115,9 @@ fn follow_policy(watch: &mut PolicyWatch) {
         (!Arc::ptr_eq(&policy, &in_force)).then(|| Arc::new(Rules::new(policy)))
     });
     let mut state = STATE.lock();
+    if !generation.is_current() {
+        return;
+    }
     let replaced = Arc::clone(state.engine.rules());
     state.policy_fault.clone_from(&update.fault);
     state.no_policy = rules.as_ref().err().cloned();

@@ -14,7 +14,7 @@ use quota_policy::job::{Dependency, JobId, Timestamp};
 use crate::slurm::{Clocks, Read};
 
 /// Beyond this many new ids, listing the jobs is quicker than probing each id.
-const LONGEST_ID_RUN: u32 = 1_000_000;
+const LONGEST_ID_RUN: usize = 1_000_000;
 
 #[derive(Default)]
 pub struct Tracker {
@@ -22,7 +22,7 @@ pub struct Tracker {
     pub clocks: Clocks,
     /// The fingerprint of every record, ended ones too: their owners can requeue them.
     known: Map<JobId, u32>,
-    /// Slurm has handed out no id from here on that we have not probed.
+    /// Slurm has handed out no id from here on that we have not probed. 0 if it had none left.
     next_id: JobId,
     pub running: BTreeSet<JobId>,
     /// Pending jobs that are active, or held with a dependency: those that change by themselves.
@@ -59,7 +59,7 @@ impl Tracker {
     /// Starts again from the job list, and returns its ids, last first.
     pub fn restart(&mut self, slurm: Read) -> Vec<JobId> {
         *self = Self { cluster: Arc::clone(&self.cluster), clocks: self.clocks, ..Self::default() };
-        self.next_id = slurm.next_job_id();
+        self.next_id = slurm.id_sequence().next;
         let mut ids = slurm.job_ids();
         self.known.reserve(ids.len());
         ids.reverse();
@@ -68,18 +68,21 @@ impl Tracker {
 
     /// The ids of the records that Slurm has made since this was last asked, oldest first.
     pub fn new_ids(&mut self, slurm: Read) -> Vec<JobId> {
-        let (first, next) = (self.next_id, slurm.next_job_id());
-        if next < first || next - first > LONGEST_ID_RUN {
-            // The ids have wrapped round.
-            self.next_id = next.min(slurm.first_job_id());
-            let mut ids = slurm.job_ids();
-            ids.retain(|id| !self.knows(*id) || *id >= first || *id < next);
-            return ids;
+        let (from, sequence) = (self.next_id, slurm.id_sequence());
+        let (before_wrap, after_wrap) = match sequence.next {
+            next if next >= from => (from..next, 0..0),
+            next => (from..sequence.end, sequence.first..next),
+        };
+        self.next_id = sequence.next;
+        if from == 0 || sequence.next == 0 || before_wrap.len() + after_wrap.len() > LONGEST_ID_RUN
+        {
+            return slurm.job_ids();
         }
+        let ids: Vec<_> = before_wrap.chain(after_wrap).collect();
         // Slurm's next id skips those in use, and one of them may yet be freed and handed out.
-        let is_old = |id: &JobId| self.knows(*id) && slurm.job(*id).is_some();
-        self.next_id = next - (first..next).rev().take_while(is_old).count() as JobId;
-        (first..next).collect()
+        let is_old = |id: &&JobId| self.knows(**id) && slurm.job(**id).is_some();
+        self.next_id = *ids.iter().rev().take_while(is_old).last().unwrap_or(&sequence.next);
+        ids
     }
 
     pub fn probe(&mut self, slurm: Read, id: JobId) -> Fresh {

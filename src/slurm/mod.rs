@@ -16,6 +16,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 pub use descriptor::{Descriptor, HoldChange, Submission, Text, Update};
+use once_cell::sync::Lazy;
 use quota_policy::job::JobId;
 pub use record::{Clocks, Record, RecordMut};
 
@@ -44,6 +45,12 @@ struct Lock {
 }
 
 impl Lock {
+    /// `None` unless this controller is in control. One that is stopping skips its last save if it
+    /// finds a lock held, so that is asked before as well as after.
+    fn take(write: bool) -> Option<Self> {
+        in_control().then(|| Self::new(write)).filter(|_| in_control())
+    }
+
     fn new(write: bool) -> Self {
         // SAFETY: only the governor comes here, and it has none of Slurm's locks yet.
         unsafe { ffi::sq_lock(write) };
@@ -61,14 +68,14 @@ impl Drop for Lock {
 
 /// Runs `work` under the read locks, if this controller is in control. Never call it in a hook.
 pub fn with_read_lock<R>(work: impl FnOnce(Read) -> R) -> Option<R> {
-    let _lock = Lock::new(false);
-    in_control().then(|| work(Read(PhantomData)))
+    let _lock = Lock::take(false)?;
+    Some(work(Read(PhantomData)))
 }
 
 /// Likewise, under the write locks.
 pub fn with_write_lock<R>(work: impl FnOnce(Write) -> R) -> Option<R> {
-    let _lock = Lock::new(true);
-    in_control().then(|| work(Write(Read(PhantomData))))
+    let _lock = Lock::take(true)?;
+    Some(work(Write(Read(PhantomData))))
 }
 
 pub fn in_control() -> bool {
@@ -87,11 +94,18 @@ pub fn pulse() -> Pulse {
     unsafe { ffi::sq_pulse() }
 }
 
-/// Has Slurm save the jobs that we changed, and schedule them.
+/// Has Slurm save the jobs that we changed, and schedule them. Call it with no lock held.
 pub fn announce_changes(schedule_now: bool) {
-    // SAFETY: it only signals Slurm's threads, which have their own locks for that.
+    // SAFETY: it takes the locks that it needs, and only signals Slurm's threads.
     unsafe { ffi::sq_announce_changes(schedule_now) }
 }
+
+/// Like [`Read::layout_fault`], for slurmctld's variables, which are there from the start.
+pub static GLOBAL_FAULT: Lazy<Option<String>> = Lazy::new(|| {
+    // SAFETY: it reads only the symbol table, and returns NULL or a constant.
+    let name = unsafe { text(ffi::sq_global_layout_fault()) };
+    (!name.is_empty()).then(|| name.into_owned())
+});
 
 pub fn config_folder() -> PathBuf {
     // SAFETY: Slurm has read its configuration before it loads a plugin.
@@ -128,14 +142,9 @@ impl<'lock> Read<'lock> {
         unsafe { ffi::sq_job_count() }
     }
 
-    pub fn next_job_id(self) -> JobId {
-        // SAFETY: the job lock is held, and a peek changes nothing.
-        unsafe { ffi::sq_next_job_id() }
-    }
-
-    pub fn first_job_id(self) -> JobId {
-        // SAFETY: the configuration lock is held.
-        unsafe { ffi::sq_first_job_id() }
+    pub fn id_sequence(self) -> ffi::sq_id_sequence {
+        // SAFETY: the job, configuration and federation locks are held, and a peek changes nothing.
+        unsafe { ffi::sq_id_sequence() }
     }
 
     /// Whether every submission that a hook accepted has been answered.
@@ -162,6 +171,9 @@ impl<'lock> Read<'lock> {
 
     /// The struct, if any, that this slurmctld lays out otherwise than our headers do.
     pub fn layout_fault(self, descriptor: Option<&Descriptor>) -> Option<String> {
+        if let Some(name) = &*GLOBAL_FAULT {
+            return Some(name.clone());
+        }
         let descriptor = descriptor.map_or(std::ptr::null(), |it| it.pointer().cast_const());
         // SAFETY: the shim follows no pointer in a struct before it has checked the struct's size.
         let name = unsafe { text(ffi::sq_layout_fault(descriptor)) };
