@@ -12,7 +12,7 @@ export QUOTA_FAULTY_PLUGIN := $(abspath $(TARGET))/faulty/job_submit_quota.so
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 
-.PHONY: all demo demo-shell faulty-plugin test e2e lint bench install uninstall deb rpm clean
+.PHONY: all demo demo-shell faulty-plugin test e2e clients lint bench install uninstall deb rpm clean
 .NOTPARALLEL:
 
 all: setup-build
@@ -30,6 +30,9 @@ demo-shell: setup-demo all
 	@$(CARGO) run --quiet --locked -p quota-sandbox --bin demo -- --shell
 
 faulty-plugin: setup-build
+	tests/e2e/faults/wrong-headers $(TARGET)/faulty/headers
+	SLURM_SRC=$(abspath $(TARGET))/faulty/headers $(CARGO) build --locked -p slurm-quota --features fault-injection
+	install -D $(TARGET)/debug/libjob_submit_quota.so $(TARGET)/faulty/wrong_headers.so
 	$(CARGO) build --locked -p slurm-quota --features fault-injection
 	install -D $(TARGET)/debug/libjob_submit_quota.so $(QUOTA_FAULTY_PLUGIN)
 
@@ -38,6 +41,12 @@ test: setup-test all faulty-plugin
 
 e2e: setup-test all faulty-plugin
 	$(CARGO) test --locked --test e2e -- --test-threads=$(TEST_THREADS) $(ONLY)
+
+# Workflow tools from PyPI, run as they come against a limit.
+clients: setup-clients all
+	python3 -m venv $(TARGET)/clients
+	$(TARGET)/clients/bin/pip install --quiet -r tests/e2e/faults/clients.txt
+	QUOTA_CLIENTS=$(abspath $(TARGET))/clients $(CARGO) test --locked --test e2e -- --ignored faults::clients
 
 lint:
 	$(CARGO) fmt --all --check

@@ -1,0 +1,69 @@
+//! Workflow tools that know nothing of the plugin finish under a limit. `make clients` runs these.
+
+use std::env;
+use std::time::Duration;
+
+use quota_sandbox::{Builder, Cluster};
+
+const TASK: &str = "echo start >>events; sleep 2; echo end >>events";
+
+const SNAKEFILE: &str = r#"
+rule all:
+    input: expand("{task}.done", task=range(20))
+
+rule task:
+    output: touch("{task}.done")
+    resources: runtime=10, mem_mb=100, slurm_partition="batch"
+    shell: "sh task"
+"#;
+
+const SUBMITIT: &str = "import submitit; executor = submitit.SlurmExecutor('logs'); \
+    task = submitit.helpers.CommandFunction(['sh', 'task']); \
+    [job.result() for job in executor.submit_array([task] * 20)]";
+
+/// Runs a client to its end, and returns the reasons that its jobs showed while they waited.
+fn twenty_tasks_run_two_at_a_time(plan: Builder, client: &str) -> Vec<String> {
+    let programs = env::var("QUOTA_CLIENTS").expect("`make clients` sets QUOTA_CLIENTS") + "/bin";
+    // Both tools ask `sacct` how their jobs are doing.
+    let cluster: Cluster =
+        plan.slurmdbd().policy("on_limit = 'hold'\n[user.'*']\njobs = 2").start();
+    cluster.write("work/task", TASK);
+
+    // As the administrator, since nobody else may be able to read the checkout.
+    let mut client = cluster.admin().start(&format!("env PATH={programs}:$PATH {client}"));
+    let mut reasons = Vec::new();
+    cluster.wait_up_to(Duration::from_secs(900), "the client has finished", || {
+        let queue = cluster.queue();
+        assert!(queue.iter().filter(|job| job.state == "RUNNING").count() <= 2, "{queue:#?}");
+        reasons.extend(queue.into_iter().map(|job| job.reason));
+        (!client.is_running()).then_some(())
+    });
+    client.wait().succeeded();
+
+    let events = cluster.read("work/events");
+    let at_once = events.lines().scan(0, |running, event| {
+        *running += if event == "start" { 1 } else { -1 };
+        Some(*running)
+    });
+    assert_eq!(at_once.max(), Some(2));
+    assert_eq!(events.matches("end").count(), 20);
+    reasons
+}
+
+#[test]
+#[ignore = "needs packages from PyPI: run `make clients`"]
+fn snakemake() {
+    let reasons = twenty_tasks_run_two_at_a_time(
+        Cluster::builder().file("Snakefile", SNAKEFILE),
+        "snakemake --snakefile ../etc/Snakefile --executor slurm --jobs 20",
+    );
+    assert!(reasons.iter().any(|reason| reason == "QuotaUserJobs"));
+}
+
+#[test]
+#[ignore = "needs packages from PyPI: run `make clients`"]
+fn submitit() {
+    let reasons =
+        twenty_tasks_run_two_at_a_time(Cluster::builder(), &format!("python -c \"{SUBMITIT}\""));
+    assert!(reasons.iter().any(|reason| reason == "JobArrayTaskLimit"));
+}

@@ -1,0 +1,90 @@
+//! Faults of the plugin itself: panics, and a build from the wrong headers.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use quota_sandbox::{Cluster, faulty_plugin};
+
+use super::{AtTheLimit, COUNTED, install, small_cluster};
+
+/// Has the plugin panic once, and waits until it has counted the jobs afresh.
+#[track_caller]
+fn panics_in(cluster: &Cluster, place: &str, logged_as: &str, request: impl FnOnce()) {
+    cluster.controller().expect_log(COUNTED, || {
+        cluster.write(&format!("state/quota-panic-{place}"), "");
+        request();
+    });
+    let line = format!("panic in {logged_as}: injected fault (src/guard.rs:");
+    assert_eq!(cluster.log().matches(&line).count(), 1, "{}", cluster.report());
+}
+
+#[test]
+fn a_panic_in_a_hook_costs_one_request() {
+    let cluster = small_cluster().plugin_file(faulty_plugin()).start();
+    let (alice, owner) = (AtTheLimit::on(&cluster), cluster.user("alice"));
+
+    panics_in(&cluster, "hook", "job_submit", || {
+        cluster.user("bob").sbatch("").failed().says("quota: internal error; try again");
+    });
+    alice.is_intact();
+
+    let rename = format!("update job {} name=renamed", alice.held);
+    panics_in(&cluster, "update", "job_modify", || {
+        owner.scontrol(&rename).failed();
+    });
+    assert_ne!(alice.held.field("JobName"), "renamed");
+    owner.scontrol(&rename).succeeded();
+    alice.is_intact();
+    alice.moves_on();
+}
+
+#[test]
+fn the_governor_recovers_from_a_panic() {
+    let cluster = small_cluster().plugin_file(faulty_plugin()).start();
+    let alice = AtTheLimit::on(&cluster);
+
+    panics_in(&cluster, "governor", "the governor", || {});
+    alice.is_intact();
+    alice.moves_on();
+}
+
+#[test]
+fn built_from_the_wrong_headers_it_says_so_and_writes_to_no_record() {
+    const SAYS_SO: &str = "built from headers that do not match this Slurm (job_record_t differs)";
+    let cluster = small_cluster().start();
+    let (alice, controller) = (AtTheLimit::on(&cluster), cluster.controller());
+    let restart_with = |plugin: PathBuf| {
+        install(&cluster, &plugin);
+        controller.restart();
+    };
+    let record = || cluster.admin().scontrol(&format!("show job {}", alice.held)).stdout;
+    let before = record();
+
+    restart_with(faulty_plugin().with_file_name("wrong_headers.so"));
+    controller.wait_for_log(SAYS_SO);
+    cluster.user("bob").sbatch("").failed().says(SAYS_SO);
+    cluster.user("alice").scontrol(&format!("release {}", alice.held)).failed();
+    // A sound plugin would now release the held job.
+    alice.running.finish();
+    cluster.user("bob").sbatch("").failed().says(SAYS_SO);
+    assert_eq!(record(), before);
+
+    restart_with(faulty_plugin());
+    alice.held.wait_for_state("RUNNING");
+}
+
+#[test]
+fn the_build_stops_at_the_source_of_another_version() {
+    let source = tempfile::tempdir().unwrap();
+    fs::create_dir_all(source.path().join("src/slurmctld")).unwrap();
+    fs::write(source.path().join("src/slurmctld/slurmctld.h"), "").unwrap();
+    fs::write(source.path().join("META"), "Major: 21\nMinor: 08\nMicro: 8\n").unwrap();
+
+    let mut obtain = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/slurm-headers/obtain"));
+    let output = obtain.arg(source.path()).env("SLURM_SRC", source.path()).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(!output.status.success());
+    assert!(said.contains("is Slurm 21.08.8, but the Slurm in"), "{said}");
+    assert!(said.contains("Set SLURM_SRC to the source of Slurm"), "{said}");
+}
