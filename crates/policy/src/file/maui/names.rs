@@ -45,9 +45,9 @@ const ATTRIBUTES: [(&str, Limit); 7] = [
     ("MAXMEM", Limit::Memory),
 ];
 
-/// Real limits, which must not be offered a near miss that means something else.
-const NOT_OURS: [&str; 7] =
-    ["MAXWC", "MAXIPROC", "MAXINODE", "MAXIPS", "MAXIPE", "MAXIWC", "MAXIMEM"];
+/// Real names, which must not be offered a near miss that means something else.
+const NOT_OURS: [&str; 8] =
+    ["MAXWC", "MAXIPROC", "MAXINODE", "MAXIPS", "MAXIPE", "MAXIWC", "MAXIMEM", "SRCFG"];
 
 /// The lines that carry later-style limits. `Total` stands for a class.
 const CREDENTIALS: [(&str, Scope); 4] = [

@@ -1,0 +1,138 @@
+//! The cache of identities, in front of a name service that misbehaves.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{SigSet, Signal};
+use parking_lot::{Condvar, Mutex};
+use quota_policy::identity::{Identity, Named};
+use quota_site::{Directory, NameService, spawn_without_signals};
+
+const LONG: Duration = Duration::from_secs(30);
+const BRIEF: Duration = Duration::from_millis(1);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Answer {
+    InGroup(u32),
+    NoSuchUser,
+    Fails,
+    Hangs,
+}
+
+/// Everyone is in group 100 until told otherwise.
+#[derive(Clone, Default)]
+struct Service(Arc<(Mutex<HashMap<u32, Answer>>, Condvar, Mutex<usize>)>);
+
+impl Service {
+    fn set(&self, uid: u32, answer: Answer) {
+        self.0.0.lock().insert(uid, answer);
+        self.0.1.notify_all();
+    }
+
+    fn calls(&self) -> usize {
+        *self.0.2.lock()
+    }
+}
+
+impl NameService for Service {
+    fn user(&self, uid: u32) -> io::Result<Option<Identity>> {
+        let mut answers = self.0.0.lock();
+        *self.0.2.lock() += 1;
+        self.0.1.wait_while(&mut answers, |answers| answers.get(&uid) == Some(&Answer::Hangs));
+        match *answers.get(&uid).unwrap_or(&Answer::InGroup(100)) {
+            Answer::InGroup(gid) => Ok(Some(Identity {
+                user: Named::nameless(uid),
+                groups: vec![Named::nameless(gid)],
+            })),
+            Answer::NoSuchUser => Ok(None),
+            Answer::Fails | Answer::Hangs => Err(io::Error::other("down")),
+        }
+    }
+}
+
+fn directory() -> (Service, Directory) {
+    let service = Service::default();
+    (service.clone(), Directory::with_service(service))
+}
+
+fn refresh_until(directory: &Directory, mut done: impl FnMut() -> bool) {
+    let deadline = Instant::now() + LONG;
+    while !done() {
+        assert!(Instant::now() < deadline);
+        directory.refresh();
+        std::thread::sleep(BRIEF);
+    }
+}
+
+#[test]
+fn the_system_knows_root_and_not_a_stray_uid() {
+    let directory = Directory::new();
+    let root = directory.get(0, LONG).unwrap();
+    assert_eq!((root.user.name.as_str(), root.groups[0].name.as_str()), ("root", "root"));
+    assert_eq!(*directory.get(3_999_999_999, LONG).unwrap(), Identity::unknown(3_999_999_999));
+}
+
+#[test]
+fn hung_look_ups_delay_no_other_user_and_land_when_they_return() {
+    let (service, directory) = directory();
+    for uid in 1..=20 {
+        service.set(uid, Answer::Hangs);
+        assert_eq!(directory.get(uid, BRIEF), None);
+    }
+    assert!(directory.get(99, LONG).is_some());
+    directory.take_changes();
+
+    service.set(7, Answer::InGroup(5));
+    refresh_until(&directory, || directory.take_changes().iter().any(|who| who.user.id == 7));
+    assert!(!directory.drain(BRIEF));
+}
+
+#[test]
+fn threads_are_bounded() {
+    let (service, directory) = directory();
+    for uid in 0..200 {
+        service.set(uid, Answer::Hangs);
+        directory.get(uid, BRIEF);
+    }
+    refresh_until(&directory, || service.calls() >= 64);
+    assert_eq!(service.calls(), 64);
+}
+
+#[test]
+fn an_outage_keeps_what_was_known_and_a_real_change_is_reported() {
+    let (service, directory) = directory();
+    let known = directory.get(1, LONG).unwrap();
+    assert_eq!(directory.take_changes(), std::slice::from_ref(&known));
+
+    for answer in [Answer::Fails, Answer::NoSuchUser, Answer::InGroup(100), Answer::InGroup(200)] {
+        assert_eq!(directory.take_changes(), []);
+        assert_eq!(directory.get(1, LONG).unwrap(), known);
+        service.set(1, answer);
+        let calls = service.calls();
+        directory.expire();
+        refresh_until(&directory, || service.calls() > calls);
+        assert!(directory.drain(LONG));
+    }
+    assert_eq!(directory.take_changes()[0].groups[0].id, 200);
+}
+
+#[test]
+fn ten_thousand_users_are_each_looked_up_once() {
+    let (service, directory) = directory();
+    (0..10_000).for_each(|uid| drop(directory.get(uid, Duration::ZERO)));
+    let mut resolved = 0;
+    refresh_until(&directory, || {
+        resolved += directory.take_changes().len();
+        resolved == 10_000
+    });
+    assert_eq!(service.calls(), 10_000);
+}
+
+#[test]
+fn our_threads_take_no_signals() {
+    let blocks_term = || SigSet::thread_get_mask().unwrap().contains(Signal::SIGTERM);
+    spawn_without_signals("test", move || assert!(blocks_term())).unwrap().join().unwrap();
+    assert!(!blocks_term());
+}
