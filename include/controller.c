@@ -134,7 +134,12 @@ bool sq_private_jobs(void)
 
 bool sq_private_usage(void)
 {
-	return slurm_conf.private_data & PRIVATE_DATA_USAGE;
+	return slurm_conf.private_data & (PRIVATE_DATA_USAGE | PRIVATE_DATA_USERS | PRIVATE_DATA_ACCOUNTS);
+}
+
+bool sq_private_partitions(void)
+{
+	return slurm_conf.private_data & PRIVATE_DATA_PARTITIONS;
 }
 
 bool sq_is_operator(uint32_t uid)

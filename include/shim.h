@@ -61,6 +61,7 @@ const char *sq_state_folder(void);
 uint32_t sq_max_array_size(void);
 bool sq_private_jobs(void);
 bool sq_private_usage(void);
+bool sq_private_partitions(void);
 bool sq_is_operator(uint32_t uid);
 struct sq_id_sequence sq_id_sequence(void);
 size_t sq_job_count(void);

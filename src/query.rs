@@ -1,19 +1,89 @@
 //! `squota`'s questions, which arrive as the script of an `sbatch --test-only`.
 
-use crate::plugin::STATE;
-use crate::slurm::{Descriptor, Read, Refuse, Reply};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
-const PREFIX: &str = "#!/bin/sh\n#squota:1 ";
+use quota_policy::report::{Activity, Controller, Reporter, Timing, Viewer, wire};
+
+use crate::plugin::{DIRECTORY, STATE};
+use crate::slurm::{Descriptor, Read, Refuse, Reply};
+use crate::stats::{STATS, Timings, VERDICTS};
+use crate::submit::NAME_PATIENCE;
+
+/// So many of the asker's jobs are read afresh. The rest are as the governor last saw them.
+const FRESH_JOBS: usize = 1024;
 
 /// `None` for a submission that is no question.
 pub fn answer(slurm: Read, descriptor: &Descriptor, caller: u32) -> Option<Reply> {
-    let question = descriptor.script_after(PREFIX)?;
+    let reply = |line| Some(Reply::refuse(Refuse::ByPolicy).with_raw_line(line));
+    let query = match wire::query(&descriptor.script_after(wire::PREFIX)?) {
+        Ok(query) => query,
+        Err(cause) => return reply(wire::message(Err::<(), _>(cause))),
+    };
     let mut state = STATE.lock();
     if let Err(reply) = state.enter_hook(slurm, descriptor) {
         return Some(reply);
     }
     state.find_new_jobs(slurm, true);
-    state.recheck_room(slurm, false);
-    let _ = (question, caller);
-    Some(Reply::refuse(Refuse::ByPolicy).say("this plugin answers no questions"))
+    state.recheck_room(slurm, true);
+    for id in query.subjects(&mut state.engine, caller, FRESH_JOBS) {
+        if state.tracker.knows(id) {
+            state.probe(slurm, id);
+        }
+    }
+
+    let owner = descriptor.request(state.engine.cluster()).ok().map(|(owner, _)| owner);
+    let operator = slurm.is_operator(caller);
+    let viewer = Viewer {
+        uid: caller,
+        gid: owner.as_ref().map_or(u32::MAX, |owner| owner.gid),
+        account: owner.filter(|owner| owner.account_verified).and_then(|owner| owner.account),
+        operator,
+        private: if operator { Default::default() } else { slurm.private_data() },
+    };
+    // However many users it names, a question waits for the name service only once.
+    let deadline = Instant::now() + NAME_PATIENCE;
+    let controller = Controller {
+        has_policy: state.no_policy.is_none(),
+        policy_fault: state.policy_fault.clone(),
+        identity: &|uid| DIRECTORY.get(uid, deadline.saturating_duration_since(Instant::now())),
+        activity: &activity,
+    };
+    reply(Reporter { engine: &mut state.engine, controller, viewer }.answer(query))
+}
+
+fn activity() -> Activity {
+    let verdicts = VERDICTS.iter().zip(&STATS.verdicts);
+    Activity {
+        verdicts: verdicts.map(|(name, count)| (name.to_string(), count.load(Relaxed))).collect(),
+        asked_again: STATS.asked_again.load(Relaxed),
+        holds: STATS.holds.load(Relaxed),
+        releases: STATS.releases.load(Relaxed),
+        panics: STATS.panics.load(Relaxed),
+        governor_passes: STATS.governor_passes.load(Relaxed),
+        hook: timing(&STATS.hook),
+        lock: timing(&STATS.lock),
+        ready_seconds: seconds(&STATS.ready_nanos),
+        reload_seconds: seconds(&STATS.reload_nanos),
+    }
+}
+
+fn seconds(nanos: &AtomicU64) -> f64 {
+    nanos.load(Relaxed) as f64 / 1e9
+}
+
+fn timing(timings: &Timings) -> Timing {
+    let buckets: Vec<_> = timings.buckets().collect();
+    let count = buckets.iter().map(|(_, count)| count).sum();
+    let longest = seconds(&timings.longest_nanos);
+    let percentile = |percent: u64| {
+        let mut seen = 0;
+        let bucket = buckets.iter().find(|(_, in_bucket)| {
+            seen += in_bucket;
+            seen * 100 >= count * percent
+        });
+        bucket.map_or(0.0, |(bound, _)| bound.as_secs_f64().min(longest))
+    };
+    let sum = seconds(&timings.total_nanos);
+    Timing { count, sum, median: percentile(50), p99: percentile(99), longest }
 }

@@ -18,6 +18,7 @@ use std::time::Instant;
 pub use descriptor::{Descriptor, HoldChange, Submission, Text, Update};
 use once_cell::sync::Lazy;
 use quota_policy::job::JobId;
+use quota_policy::report::Private;
 pub use record::{Clocks, Record, RecordMut};
 
 use crate::stats::STATS;
@@ -163,10 +164,15 @@ impl<'lock> Read<'lock> {
         unsafe { ffi::sq_max_array_size() }
     }
 
-    /// Whether `PrivateData` has `jobs`, and whether it has `usage`.
-    pub fn private_data(self) -> (bool, bool) {
+    pub fn private_data(self) -> Private {
         // SAFETY: the configuration lock is held.
-        unsafe { (ffi::sq_private_jobs(), ffi::sq_private_usage()) }
+        unsafe {
+            Private {
+                jobs: ffi::sq_private_jobs(),
+                usage: ffi::sq_private_usage(),
+                partitions: ffi::sq_private_partitions(),
+            }
+        }
     }
 
     /// The struct, if any, that this slurmctld lays out otherwise than our headers do.

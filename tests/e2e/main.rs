@@ -5,3 +5,5 @@ mod faults;
 mod limits;
 mod rules;
 mod spank;
+mod squota_changes;
+mod squota_reports;

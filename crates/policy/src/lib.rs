@@ -11,6 +11,7 @@ pub mod job;
 pub mod limit;
 pub mod marker;
 pub mod policy;
+pub mod report;
 pub mod request;
 pub mod rules;
 pub mod token;

@@ -1,1 +1,56 @@
-fn main() {}
+//! Shows slurm-quota usage and manages its rules.
+#![forbid(unsafe_code)]
+
+mod check;
+mod cli;
+mod convert;
+mod diagnostics;
+mod generate;
+mod metrics;
+mod names;
+mod output;
+mod queries;
+mod release;
+mod rule;
+mod show;
+mod slurm;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+
+use cli::{Cli, Command, RuleCommand, UsageArgs};
+use output::{Output, Reported};
+
+fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            if !error.is::<Reported>() {
+                output::to_stderr(&format!("squota: error: {error:#}\n"));
+            }
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: Cli) -> Result<()> {
+    let out = Output { json: cli.json, header: !cli.noheader };
+    let Some(command) = cli.command else { return queries::usage(cli.usage, out) };
+    ensure!(cli.usage == UsageArgs::default(), "give a command's options after the command");
+    match command {
+        Command::Why { job } => queries::why(&job, out),
+        Command::Check { file } => check::run(file, out),
+        Command::Diff { file } => queries::diff(&file, out),
+        Command::Rule(RuleCommand::List { user, partition }) => {
+            queries::rules(user, partition, out)
+        }
+        Command::Rule(RuleCommand::Set { target, settings }) => rule::set(&target, &settings, out),
+        Command::Rule(RuleCommand::Delete { target }) => rule::delete(&target, out),
+        Command::Convert { file } => convert::run(&file, out),
+        Command::Metrics => metrics::run(out),
+        Command::ReleaseAll => release::run(out),
+        Command::Generate { folder } => generate::run(&folder),
+    }
+}

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 pub use fault::{Fault, Faults, nearest};
 pub use source::{Place, Source, Texts};
-pub use write::{bound_to_toml, to_toml};
+pub use write::{bound_to_toml, rule_to_toml, to_toml};
 
 use crate::policy::Policy;
 use fault::Findings;

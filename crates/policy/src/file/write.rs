@@ -3,16 +3,11 @@
 use toml_writer::{ToTomlKey, ToTomlValue};
 
 use crate::limit::{Bound, Limit, Limits};
-use crate::policy::{OnLimit, Policy, Shared, Who};
+use crate::policy::{OnLimit, Policy, Rule, Shared, Who};
 
 pub fn to_toml(policy: &Policy) -> String {
     let mut out = Document::default();
-    let on_limit = match policy.on_limit {
-        OnLimit::Reject => "reject",
-        OnLimit::Hold => "hold",
-        OnLimit::Audit => "audit",
-    };
-    out.pair("on_limit", &on_limit.to_toml_value());
+    out.pair("on_limit", &policy.on_limit.to_string().to_toml_value());
     if policy.user_on_limit {
         out.pair("user_on_limit", "true");
     }
@@ -48,17 +43,19 @@ pub fn to_toml(policy: &Policy) -> String {
         }
     }
 
-    for rule in &policy.rules {
-        out.0.push_str("\n[[rule]]\n");
-        match rule.partitions.as_slice() {
-            [one] => out.pair("partition", &one.to_toml_value()),
-            several => out.pair("partition", &several.to_toml_value()),
-        }
-        out.people("users", &rule.users);
-        out.limits(&rule.limits);
-        if let Some(note) = &rule.note {
-            out.pair("note", &note.to_toml_value());
-        }
+    policy.rules.iter().fold(out.0, |text, rule| text + "\n" + &rule_to_toml(rule))
+}
+
+pub fn rule_to_toml(rule: &Rule) -> String {
+    let mut out = Document("[[rule]]\n".to_owned());
+    match rule.partitions.as_slice() {
+        [one] => out.pair("partition", &one.to_toml_value()),
+        several => out.pair("partition", &several.to_toml_value()),
+    }
+    out.people("users", &rule.users);
+    out.limits(&rule.limits);
+    if let Some(note) = &rule.note {
+        out.pair("note", &note.to_toml_value());
     }
     out.0
 }
@@ -132,6 +129,26 @@ impl std::fmt::Display for Who {
             Self::Everyone => f.write_str("*"),
             Self::User(name) => f.write_str(name),
             Self::Group(name) => write!(f, "@{name}"),
+        }
+    }
+}
+
+impl std::fmt::Display for OnLimit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Reject => "reject",
+            Self::Hold => "hold",
+            Self::Audit => "audit",
+        })
+    }
+}
+
+impl From<&str> for Who {
+    fn from(word: &str) -> Self {
+        match word.strip_prefix('@') {
+            _ if word == "*" => Self::Everyone,
+            Some(group) => Self::Group(group.to_owned()),
+            None => Self::User(word.to_owned()),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Policy files, from their text to the policy or the faults.
 
 mod amounts;
+mod conversion;
 mod documents;
 mod json;
 mod maui;

@@ -102,10 +102,12 @@ impl Schema<'_> {
 
     pub(super) fn people(&mut self, entry: &Entry) -> Vec<(Who, Range<usize>)> {
         let words = self.words(entry).into_iter();
-        let person = |(word, span): (&str, _)| match word.strip_prefix('@') {
-            _ if word == "*" => (Who::Everyone, span),
-            Some(group) => (Who::Group(self.name(group, &span)), span),
-            None => (Who::User(self.name(word, &span)), span),
+        let person = |(word, span)| {
+            let who = Who::from(word);
+            if let Who::User(name) | Who::Group(name) = &who {
+                self.name(name, &span);
+            }
+            (who, span)
         };
         words.map(person).collect()
     }

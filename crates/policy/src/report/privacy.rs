@@ -1,0 +1,77 @@
+//! How much of other users a caller may see.
+
+use std::sync::Arc;
+
+use super::Reporter;
+use crate::Set;
+use crate::engine::{PoolKey, Subject};
+use crate::limit::Scope;
+
+/// Who asks, as Slurm has authenticated them.
+#[derive(Clone, Debug, Default)]
+pub struct Viewer {
+    pub uid: u32,
+    pub gid: u32,
+    /// Their default account in slurmdbd.
+    pub account: Option<Arc<str>>,
+    /// Root, SlurmUser or one of Slurm's operators.
+    pub operator: bool,
+    /// What Slurm's `PrivateData` hides from them.
+    pub private: Private,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Private {
+    pub jobs: bool,
+    /// `usage`, `users` or `accounts`.
+    pub usage: bool,
+    pub partitions: bool,
+}
+
+impl Viewer {
+    pub(super) fn sees_jobs_of(&self, uid: u32) -> bool {
+        uid == self.uid || !self.private.jobs
+    }
+
+    /// A user's usage is the sum of their jobs, so hiding either hides it.
+    pub(super) fn sees_everyone(&self) -> bool {
+        !self.private.jobs && !self.private.usage
+    }
+}
+
+/// The pools that a viewer may see: all, or those that could refuse a job of theirs.
+pub(super) struct Sight(Option<Set<(Scope, Subject)>>);
+
+impl Sight {
+    pub fn covers(&self, key: &PoolKey) -> bool {
+        key.subject == Subject::Everyone
+            || self.0.as_ref().is_none_or(|own| own.contains(&(key.scope, key.subject.clone())))
+    }
+}
+
+impl Reporter<'_> {
+    pub(super) fn may_see_user(&self, uid: u32) -> Result<(), String> {
+        match uid == self.viewer.uid || self.viewer.sees_everyone() {
+            true => Ok(()),
+            false => Err("Slurm's PrivateData hides other users from you".to_owned()),
+        }
+    }
+
+    pub(super) fn sight(&mut self) -> Sight {
+        if self.viewer.sees_everyone() {
+            return Sight(None);
+        }
+        let uid = self.viewer.uid;
+        let usual = self.default_owner(uid).ok();
+        let groups = self.engine.identity(uid).into_iter().flat_map(|identity| &identity.groups);
+        let mut own: Set<_> = groups.map(|group| (Scope::Group, Subject::Id(group.id))).collect();
+        own.insert((Scope::User, Subject::Id(uid)));
+
+        let payers = self.engine.ledger().pools.payers().map(|(_, payer)| payer);
+        let theirs = payers.filter(|payer| payer.owner.uid == uid && payer.may_use_account);
+        let owners = theirs.map(|payer| &payer.owner).chain(&usual);
+        let accounts = owners.filter_map(|owner| owner.account.clone());
+        own.extend(accounts.map(|account| (Scope::Account, Subject::Account(account))));
+        Sight(Some(own))
+    }
+}

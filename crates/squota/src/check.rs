@@ -1,0 +1,143 @@
+//! `squota check`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use annotate_snippets::Level;
+use anyhow::{Context, Result, ensure};
+use quota_policy::Map;
+use quota_policy::file::{self, Fault, Place, Source, Texts, nearest};
+use quota_policy::limit::Origin;
+use quota_policy::policy::{Policy, Who};
+use quota_policy::report::admitted;
+use serde_json::json;
+
+use crate::diagnostics::{findings, render};
+use crate::output::{Output, Reported, to_stderr};
+use crate::show::{count, some_of};
+use crate::{names, slurm};
+
+pub fn run(path: Option<PathBuf>, out: Output) -> Result<()> {
+    let path = match path {
+        Some(path) => path,
+        None => {
+            let folder =
+                slurm::conf_folder().context("no slurm.conf here: name the file to check")?;
+            let Some(path) = file::find(&folder)? else {
+                let report = json!({"ok": true, "file": null, "errors": [], "warnings": [], "names_checked": false});
+                let text = "every partition is open to all, unless the controller has one";
+                return out.report(&report, |_| {
+                    format!("{}: no policy file; {text}\n", folder.display())
+                });
+            };
+            path
+        }
+    };
+    let file::Loaded { policy, mut warnings, texts, .. } = file::load(&path);
+    let partitions = policy.as_ref().ok().and_then(|_| slurm::partitions());
+    if let (Ok(policy), Some(partitions)) = (&policy, &partitions) {
+        warnings.extend(against_cluster(policy, &Finder::new(&texts), partitions));
+    }
+    let errors = policy.as_ref().err().map_or(&[][..], |faults| &faults.0);
+    if !out.json {
+        to_stderr(&(render(&Level::ERROR, errors) + &render(&Level::WARNING, &warnings)));
+    }
+    let report = json!({
+        "ok": errors.is_empty(),
+        "file": path.to_string_lossy(),
+        "errors": findings(errors),
+        "warnings": findings(&warnings),
+        "names_checked": partitions.is_some(),
+    });
+    out.report(&report, |_| {
+        let verdict = match &policy {
+            Ok(policy) => format!("valid, {}", count(policy.rules.len(), "rule")),
+            Err(_) => count(errors.len(), "error"),
+        };
+        let unchecked = policy.is_ok() && partitions.is_none();
+        let aside = if unchecked { " (no cluster answers, so names were not checked)" } else { "" };
+        format!("{}: {verdict}, {}{aside}\n", path.display(), count(warnings.len(), "warning"))
+    })?;
+    ensure!(errors.is_empty(), Reported);
+    Ok(())
+}
+
+/// Only warnings: the directory may be down, and a partition may be about to be added.
+fn against_cluster(policy: &Policy, finder: &Finder, known: &[String]) -> Vec<Fault> {
+    let mut people: Map<Who, Option<&Origin>> = Map::default();
+    let mut partitions: Map<&str, Option<&Origin>> = Map::default();
+    let lists = policy.rules.iter().map(|rule| (&rule.users, &rule.origin));
+    for (list, origin) in lists.chain(policy.members.values().map(|it| (&it.who, &it.origin))) {
+        for who in list {
+            people.entry(who.clone()).or_insert(Some(origin));
+        }
+    }
+    for rule in &policy.rules {
+        for name in &rule.partitions {
+            partitions.entry(name).or_insert(Some(&rule.origin));
+        }
+    }
+    for (name, limits) in &policy.users.named {
+        let origin = limits.iter().next().map(|(_, bound)| &bound.origin);
+        people.entry(Who::User(name.clone())).or_insert(origin);
+    }
+    for name in &policy.named_groups {
+        people.entry(Who::Group(name.clone())).or_insert(None);
+    }
+    for name in policy.partitions.keys() {
+        partitions.entry(name).or_insert(None);
+    }
+
+    let mut warnings = Vec::new();
+    for (who, origin) in people {
+        if let (Err(unknown), Who::User(name) | Who::Group(name)) = (names::exists(&who), &who) {
+            warnings.push(Fault::new(finder.find(name, origin), unknown.to_string()));
+        }
+    }
+    let admitted = admitted(policy);
+    for (name, origin) in partitions {
+        let warn = |cause: String| Fault::new(finder.find(name, origin), cause);
+        if !known.iter().any(|known| known == name) {
+            let mut warning = warn(format!("there is no partition {name}"));
+            let near = nearest(name, known.iter().map(String::as_str));
+            warning.help = near.map(|near| format!("did you mean `{near}`?"));
+            warnings.push(warning);
+        } else if let Some(who) = admitted.get(name).filter(|who| !who.contains(&Who::Everyone)) {
+            let mut warning = warn(format!("only {} can use partition {name}", some_of(who)));
+            warning.help("a rule with users = [\"*\"] would let everyone else in");
+            warnings.push(warning);
+        }
+    }
+    warnings
+}
+
+/// Finds where a name is written, which a loaded policy knows only roughly.
+struct Finder(Vec<Arc<Source>>);
+
+impl Finder {
+    fn new(texts: &Texts) -> Self {
+        Self(texts.files.iter().map(|(path, text)| Source::new(path, text)).collect())
+    }
+
+    fn find(&self, name: &str, near: Option<&Origin>) -> Place {
+        let from_origin = near.and_then(|origin| {
+            let source = self.0.iter().find(|source| source.path.ends_with(&*origin.file))?;
+            // A limit's line is just below the heading that holds the name.
+            let start = source.line_span((origin.line as usize).saturating_sub(1)).start;
+            word_in(source, start, name)
+        });
+        let anywhere = || self.0.iter().find_map(|source| word_in(source, 0, name));
+        from_origin.or_else(anywhere).unwrap_or_else(|| Place::file(&self.0[0].path))
+    }
+}
+
+fn word_in(source: &Arc<Source>, start: usize, word: &str) -> Option<Place> {
+    let text = source.text();
+    let in_word = |c: char| c.is_alphanumeric() || c == '_' || c == '-';
+    let spans =
+        text[start..].match_indices(word).map(|(at, _)| start + at..start + at + word.len());
+    spans
+        .filter(|at| !text[..at.start].ends_with(in_word) && !text[at.end..].starts_with(in_word))
+        .find(|at| !text[source.line_span(source.line_of(at.start)).start..at.start].contains('#'))
+        .map(|span| source.place(span))
+}

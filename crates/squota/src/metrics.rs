@@ -1,0 +1,133 @@
+//! `squota metrics`: text that both OpenMetrics and Prometheus's older format accept.
+
+use std::fmt::Display;
+
+use anyhow::Result;
+use quota_policy::limit::Limit;
+use quota_policy::policy::OnLimit;
+use quota_policy::report::{Metrics, Query, Row, Timing};
+use serde_json::Number;
+
+use crate::output::Output;
+use crate::slurm;
+
+pub fn run(out: Output) -> Result<()> {
+    out.report(&slurm::ask(&Query::Metrics)?, render)
+}
+
+fn render(metrics: &Metrics) -> String {
+    let mut text = Exposition::default();
+    let activity = &metrics.activity;
+    type Cell = fn(&Row) -> Option<&Number>;
+    let columns: [(_, _, Cell); 4] = [
+        ("usage", "What active jobs use of a limit", |row| Some(&row.used)),
+        ("held_usage", "What held jobs ask of a limit", |row| Some(&row.held)),
+        ("soft_limit", "The soft limit", |row| row.soft.as_ref()),
+        ("hard_limit", "The hard limit", |row| row.hard.as_ref()),
+    ];
+    let labelled: Vec<_> = metrics.limits.iter().map(|row| (labels(row), row)).collect();
+    for (name, help, cell) in columns {
+        text.family(name, "gauge", &format!("{help}; memory in bytes"));
+        for (labels, row) in &labelled {
+            let unit = if row.limit == Limit::Memory { 1_048_576.0 } else { 1.0 };
+            if let Some(value) = cell(row).and_then(Number::as_f64) {
+                text.sample(name, labels, value * unit);
+            }
+        }
+    }
+    text.family("jobs", "gauge", "Unfinished job records, by state");
+    for (state, count) in &metrics.jobs {
+        text.sample("jobs", &format!("{{state=\"{state}\"}}"), count);
+    }
+    text.family("on_limit", "gauge", "1 for the mode in force");
+    for mode in [OnLimit::Reject, OnLimit::Hold, OnLimit::Audit] {
+        text.sample(
+            "on_limit",
+            &format!("{{mode=\"{mode}\"}}"),
+            u8::from(mode == metrics.on_limit),
+        );
+    }
+    let flag = |set: bool| f64::from(u8::from(set));
+    for (name, help, value) in [
+        (
+            "policy_in_force",
+            "0 while a faulty policy refuses every job",
+            flag(metrics.policy_in_force),
+        ),
+        (
+            "policy_faulty",
+            "1 while the file on disk is not in force",
+            flag(metrics.policy_fault.is_some()),
+        ),
+        ("rules", "Partition rules in force", metrics.rules as f64),
+        ("ready_seconds", "Time to count every job after the last start", activity.ready_seconds),
+        ("reload_seconds", "Time to put the last policy in force", activity.reload_seconds),
+        ("longest_hook_seconds", "The longest time spent on a submission", activity.hook.longest),
+        (
+            "longest_lock_seconds",
+            "The governor's longest hold on Slurm's locks",
+            activity.lock.longest,
+        ),
+    ] {
+        text.family(name, "gauge", help);
+        text.sample(name, "", value);
+    }
+    text.family("verdicts", "counter", "Verdicts on submissions");
+    for (verdict, count) in &activity.verdicts {
+        text.sample("verdicts_total", &format!("{{verdict=\"{verdict}\"}}"), count);
+    }
+    for (name, help, count) in [
+        ("asked_again", "Submissions told to ask again in a moment", activity.asked_again),
+        ("holds", "Pending jobs that were put on hold", activity.holds),
+        ("releases", "Holds that were lifted", activity.releases),
+        ("panics", "Internal errors that the plugin recovered from", activity.panics),
+        ("governor_passes", "Passes of the governor", activity.governor_passes),
+    ] {
+        text.family(name, "counter", help);
+        text.sample(&format!("{name}_total"), "", count);
+    }
+    text.summary("hook_seconds", "Time spent on each submission", &activity.hook);
+    text.summary("lock_seconds", "Each of the governor's holds on Slurm's locks", &activity.lock);
+    text.0 + "# EOF\n"
+}
+
+fn labels(row: &Row) -> String {
+    let quoted = |text: &Option<String>| {
+        let mut escaped = String::new();
+        for character in text.iter().flat_map(|text| text.chars()) {
+            match character {
+                '\\' | '"' | '\n' => escaped.extend(character.escape_default()),
+                // The format has no escape for these, and two names must not become one series.
+                _ if character.is_control() => {
+                    escaped += &format!("\\{}", character.escape_unicode())
+                }
+                _ => escaped.push(character),
+            }
+        }
+        escaped
+    };
+    let (scope, limit) = (row.scope.key(), row.limit.key());
+    let (name, partition) = (quoted(&row.name), quoted(&row.partition));
+    format!("{{scope=\"{scope}\",name=\"{name}\",partition=\"{partition}\",limit=\"{limit}\"}}")
+}
+
+#[derive(Default)]
+struct Exposition(String);
+
+impl Exposition {
+    fn family(&mut self, name: &str, kind: &str, help: &str) {
+        self.0 += &format!("# HELP slurm_quota_{name} {help}.\n# TYPE slurm_quota_{name} {kind}\n");
+    }
+
+    fn sample(&mut self, name: &str, labels: &str, value: impl Display) {
+        self.0 += &format!("slurm_quota_{name}{labels} {value}\n");
+    }
+
+    fn summary(&mut self, name: &str, help: &str, timing: &Timing) {
+        self.family(name, "summary", help);
+        self.sample(name, "{quantile=\"0.5\"}", timing.median);
+        self.sample(name, "{quantile=\"0.99\"}", timing.p99);
+        self.sample(&format!("{name}_sum"), "", timing.sum);
+        self.sample(&format!("{name}_count"), "", timing.count);
+    }
+}

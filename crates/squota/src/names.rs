@@ -1,0 +1,32 @@
+//! Users and groups as this host's name service knows them.
+
+use anyhow::{Context, Result};
+use nix::unistd::{Gid, Group, User};
+use quota_policy::identity::{Identity, Named};
+use quota_policy::policy::Who;
+
+pub fn uid(name: &str) -> Result<u32> {
+    let named = User::from_name(name).ok().flatten().map(|user| user.uid.as_raw());
+    named.or(name.parse().ok()).with_context(|| format!("there is no user {name}"))
+}
+
+pub fn group(name: &str) -> Result<Named> {
+    let by_id = || Group::from_gid(Gid::from_raw(name.parse().ok()?)).ok()?;
+    let known = Group::from_name(name).ok().flatten().or_else(by_id);
+    let known = known.map(|group| Named { id: group.gid.as_raw(), name: group.name });
+    known
+        .or(name.parse().ok().map(Named::nameless))
+        .with_context(|| format!("there is no group {name}"))
+}
+
+pub fn identity(name: &str) -> Option<Identity> {
+    quota_site::look_up_user(uid(name).ok()?).ok()
+}
+
+pub fn exists(who: &Who) -> Result<()> {
+    match who {
+        Who::Everyone => Ok(()),
+        Who::User(name) => uid(name).map(drop),
+        Who::Group(name) => group(name).map(drop),
+    }
+}

@@ -1,0 +1,114 @@
+//! Reaches the controller through Slurm's own commands, so that squota is tied to no version of it.
+
+use std::env;
+use std::io::{Read, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use quota_policy::report::{Query, wire};
+use serde::de::DeserializeOwned;
+use wait_timeout::ChildExt;
+
+/// Slurm's commands try a dead controller for some ten seconds, which `check` need not sit through.
+const OPTIONAL_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+#[error("the controller does not run the quota plugin: JobSubmitPlugins lacks quota")]
+pub struct NoPlugin;
+
+/// Where `slurm.conf` is, if this host has one.
+pub fn conf_folder() -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let beside_sbatch = env::split_paths(&path).find(|folder| folder.join("sbatch").exists());
+    let usual = [beside_sbatch.and_then(|bin| Some(bin.parent()?.join("etc")))]
+        .into_iter()
+        .flatten()
+        .chain(["/etc/slurm", "/etc/slurm-llnl", "/run/slurm/conf"].map(PathBuf::from));
+    match env::var_os("SLURM_CONF").filter(|file| !file.is_empty()) {
+        Some(file) => std::path::absolute(file).ok()?.parent().map(Path::to_owned),
+        None => usual.into_iter().find(|folder| folder.join("slurm.conf").exists()),
+    }
+}
+
+/// Asks the plugin, with a job that is never created.
+pub fn ask<T: DeserializeOwned>(query: &Query) -> Result<T> {
+    let script = wire::script(query)?;
+    let mut sbatch = command("sbatch");
+    sbatch.args(["--test-only", "--time=1", "--job-name=squota", "--chdir=/", "--export=NONE"]);
+    let mut child = sbatch.stdin(Stdio::piped()).spawn().context("cannot run sbatch")?;
+    // If sbatch gives up before it reads the script, what it prints says why.
+    _ = child.stdin.take().map(|mut stdin| stdin.write_all(script.as_bytes()));
+    let output = child.wait_with_output()?;
+    if let Some(reply) = wire::reply_in(&String::from_utf8_lossy(&output.stderr)) {
+        return reply.map_err(|refusal| anyhow!(refusal));
+    }
+    reached_controller(&output)?;
+    let config = run("scontrol", &["show", "config"])?;
+    let plugins = config.lines().find_map(|line| line.strip_prefix("JobSubmitPlugins"));
+    let mut plugins = plugins.unwrap_or_default().split([' ', ',', '/']);
+    if !plugins.any(|plugin| plugin == "quota") {
+        bail!(NoPlugin);
+    }
+    bail!("the query did not reach the quota plugin: {}", complaint(&output))
+}
+
+/// The standard output of a command that must succeed.
+pub fn run(program: &str, arguments: &[&str]) -> Result<String> {
+    let output = command(program).args(arguments).output();
+    let output = output.with_context(|| format!("cannot run {program}"))?;
+    if !output.status.success() {
+        reached_controller(&output)?;
+        bail!("{}", complaint(&output));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// `None` if no controller answers promptly.
+pub fn partitions() -> Option<Vec<String>> {
+    conf_folder()?;
+    // A file cannot fill up, as a pipe would while we wait.
+    let mut printed = tempfile::tempfile().ok()?;
+    let mut sinfo = command("sinfo");
+    sinfo.args(["--all", "--noheader", "--format=%R"]).stdout(printed.try_clone().ok()?);
+    let mut child = sinfo.stderr(Stdio::null()).spawn().ok()?;
+    if !child.wait_timeout(OPTIONAL_PATIENCE).ok()?.is_some_and(|status| status.success()) {
+        _ = child.kill().and_then(|()| child.wait());
+        return None;
+    }
+    let mut names = String::new();
+    printed.rewind().and_then(|()| printed.read_to_string(&mut names)).ok()?;
+    Some(names.lines().map(str::to_owned).collect()).filter(|names: &Vec<_>| !names.is_empty())
+}
+
+fn command(program: &str) -> Command {
+    let mut command = Command::new(program);
+    // People set these to taste, and they would filter or reshape what we parse.
+    for (name, _) in env::vars_os() {
+        if ["SQUEUE_", "SINFO_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            command.env_remove(name);
+        }
+    }
+    command.env("SLURM_BITSTR_LEN", "0");
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+fn reached_controller(output: &Output) -> Result<()> {
+    let complaint = complaint(output);
+    if complaint.contains("Unable to contact slurm controller") {
+        bail!("cannot reach the Slurm controller");
+    }
+    if complaint.contains("configuration source") || complaint.contains("configuration file") {
+        bail!("cannot reach the Slurm controller: no usable slurm.conf; set SLURM_CONF");
+    }
+    Ok(())
+}
+
+/// What a command said on failing, as one line.
+fn complaint(output: &Output) -> String {
+    let text = String::from_utf8_lossy(&output.stderr);
+    let lines = text.lines().map(|line| line.split_once("error: ").map_or(line, |(_, rest)| rest));
+    lines.collect::<Vec<_>>().join("; ")
+}

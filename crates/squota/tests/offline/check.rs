@@ -1,0 +1,48 @@
+use serde_json::{Value, json};
+
+use crate::Host;
+
+const FAULTY: &str = "[user.alice]\r\ncpu = 4\r\nmemory = 64\r\n";
+
+#[test]
+fn every_fault_gets_its_line_a_caret_and_a_suggestion() {
+    Host::with("new.toml", FAULTY)
+        .squota("check new.toml")
+        .exits(1)
+        .says("error: unknown key `cpu`\n --> new.toml:2:1\n  |\n2 | cpu = 4\n  | ^^^\n")
+        .says("help: did you mean `cpus`?")
+        .says("3 | memory = 64\n  |          ^^\n")
+        .says("new.toml: 2 errors, 0 warnings\n");
+}
+
+#[test]
+fn faults_come_as_json_too() {
+    let run = Host::with("new.toml", FAULTY).squota("check new.toml --json").exits(1);
+    let report: Value = serde_json::from_str(&run.stdout).unwrap();
+    assert_eq!(report["ok"], false);
+    assert_eq!(
+        report["errors"][0],
+        json!({"file": "new.toml", "line": 2, "column": 1, "cause": "unknown key `cpu`", "help": "did you mean `cpus`?"})
+    );
+}
+
+#[test]
+fn the_default_is_the_policy_beside_slurm_conf() {
+    let host = Host::with("quota.cfg", "USERCFG[a] MAXNODES=4");
+    host.squota("check").exits(0).says("quota.cfg: valid, 0 rules, 1 warning (no cluster answers");
+
+    std::fs::write(host.path("quota.json"), "{}").unwrap();
+    host.squota("check").exits(1).says("keep one policy file");
+    host.squota("check gone.toml").exits(1).says("cannot be read");
+}
+
+#[test]
+fn a_closed_pipe_is_no_failure() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let host = Host::with("quota.toml", "");
+    for arguments in ["check", "check --json", "convert quota.toml"] {
+        let output = host.command(arguments).stdout(writer.try_clone().unwrap()).output().unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    }
+}

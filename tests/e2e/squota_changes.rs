@@ -1,0 +1,134 @@
+//! Changing a policy with `squota`: check, diff, rules, and undoing our holds.
+
+use std::fs;
+use std::os::unix::fs::{MetadataExt, chown};
+
+use quota_sandbox::Cluster;
+use serde_json::json;
+
+use crate::squota_reports::json_of;
+
+#[test]
+fn check_warns_of_names_that_the_cluster_does_not_know() {
+    let cluster = Cluster::builder().plugin(false).start();
+    let policy = "[user.alise]\njobs = 1\n[group.fys]\n[partition.bacth]\n\
+        [[rule]]\npartition = 'gpu'\nusers = ['bob', '@chem']";
+    cluster.write("work/new.toml", policy);
+    for who in [cluster.user("alice"), cluster.admin()] {
+        who.squota("check new.toml")
+            .succeeded()
+            .says("there is no user alise\n --> new.toml:1:7")
+            .says("there is no group fys")
+            .says("did you mean `batch`?")
+            .says("only bob, @chem can use partition gpu")
+            .says("valid, 1 rule, 4 warnings");
+    }
+}
+
+#[test]
+fn diff_foretells_what_the_governor_then_does() {
+    let cluster = Cluster::with_policy("on_limit = 'hold'\nuser.'*'.jobs = 2");
+    let (alice, bob) = (cluster.user("alice"), cluster.user("bob"));
+    let hers = [(); 3].map(|()| alice.sbatch("").accepted());
+    let his = ["", "-p gpu --begin=tomorrow"].map(|options| bob.sbatch(options).accepted());
+    hers[2].wait_for_reason("QuotaUserJobs");
+    his[0].wait_for_state("RUNNING");
+    let policy = "on_limit = 'hold'\nuser.alice.jobs = 3\nuser.bob.cpus = 0\n\
+        rule = [{ partition = 'gpu', users = ['alice'] }]";
+    cluster.write("work/new.toml", policy);
+
+    for who in [&bob, &cluster.admin()] {
+        who.squota("diff new.toml")
+            .says("It locks everyone except alice out of partition gpu.")
+            .says(&format!("It holds 1 job:\n  bob (QuotaNoRule): {}\n", his[1].id))
+            .says(&format!("It releases 1 job:\n  alice: {}\n", hers[2].id))
+            .says("It leaves user bob at cpus 1, over the hard limit of 0");
+    }
+    bob.squota("diff ../etc/quota.toml")
+        .says("Nobody is locked out, and no job is held or released.");
+    assert_eq!(hers[2].reason(), "QuotaUserJobs");
+
+    cluster.set_policy(policy);
+    hers[2].wait_for_state("RUNNING");
+    his[1].wait_for_reason("QuotaNoRule");
+}
+
+#[test]
+fn an_admin_gives_one_user_a_rule_without_locking_the_others_out() {
+    let cluster = Cluster::with_policy("# Our policy\n");
+    let (admin, alice, bob) = (cluster.admin(), cluster.user("alice"), cluster.user("bob"));
+    let path = cluster.path("etc/quota.toml");
+    chown(&path, Some(alice.uid()), Some(alice.gid())).unwrap();
+    let change = |command: &str| cluster.expect_reload(|| drop(admin.squota(command).succeeded()));
+
+    admin
+        .squota("rule set -p gpu -u alice gpus=4")
+        .failed()
+        .says("locks everyone except alice out");
+    admin.squota("rule set -p gpus -u '*'").failed().says("there is no partition gpus");
+    bob.squota("rule set -p gpu -u '*' gpus=9").failed().says("Permission denied");
+    change("rule set -p gpu -u '*' gpus=1 jobs=2,3");
+    admin.squota("rule set -p gpu -u alise gpus=4").failed().says("there is no user alise");
+    change("rule set -p gpu -u alice gpus=4");
+
+    assert_eq!(
+        bob.squota("rule list").stdout,
+        "\
+PARTITION  USERS  FROM          LIMITS
+batch      *      automatic     none
+gpu        alice  quota.toml:9  jobs=2,3 gpus=4
+gpu        *      quota.toml:3  jobs=2,3 gpus=1
+"
+    );
+    alice.sbatch("-p gpu --gpus=4").accepted();
+    bob.sbatch("-p gpu --gpus=2").refused("QuotaUserGpus");
+    assert!(cluster.read("etc/quota.toml").starts_with("# Our policy\n"));
+    assert_eq!(fs::metadata(&path).unwrap().uid(), alice.uid());
+
+    let waiting = bob.sbatch("-p gpu --begin=tomorrow").accepted();
+    admin
+        .squota("rule delete -p gpu -u '*' --dry-run")
+        .says(&format!("bob (QuotaNoRule): {}", waiting.id));
+    change("rule delete -p gpu -u '*' --force");
+    let rules = json_of(admin.squota("rule list -u bob -p gpu --json"));
+    assert_eq!(rules["rules"][0]["kind"], json!("closed"));
+    change("rule delete -p gpu -u alice");
+    bob.sbatch("-p gpu --gpus=2").accepted();
+}
+
+#[test]
+fn release_all_undoes_our_holds_and_caps_once_the_plugin_is_gone() {
+    let cluster = Cluster::with_policy(
+        "on_limit = 'hold'\nuser.alice.jobs = 1\nuser.bob.jobs = 2\nuser.carol.nodes = 2",
+    );
+    let (admin, alice, carol) = (cluster.admin(), cluster.user("alice"), cluster.user("carol"));
+    alice.sbatch("").accepted().wait_for_state("RUNNING");
+    let [held, also_hers] = ["", "--hold"].map(|options| alice.sbatch(options).accepted());
+    let pair = alice.sbatch("-n1 : -n1").accepted();
+    let array = cluster.user("bob").sbatch("--array=1-9%4").accepted();
+    let ranged = carol.sbatch("-N1-4 --begin=tomorrow").accepted();
+    ranged.wait_for_reason("BeginTime");
+    array.task(2).wait_for_state("RUNNING");
+    assert!(ranged.field("NumNodes").ends_with("-2"));
+    assert_eq!(array.task(9).field("ArrayTaskThrottle"), "2");
+    let note = format!("update JobId={} AdminComment='ticket 12 | {}'", held.id, "[quota:1 held]");
+
+    admin.squota("release-all").failed().says("the plugin is enforcing");
+    cluster.change(|cluster| cluster.plugin(false));
+    cluster.controller().restart();
+    admin.scontrol(&note).succeeded();
+    alice.squota("release-all").failed().says("only root or SlurmUser");
+    assert_eq!(held.state(), "PENDING");
+    admin.squota("release-all").succeeded().says("Released 3 jobs, lifted 2 caps, and left 1 held");
+
+    held.wait_for_state("RUNNING");
+    pair.component(1).wait_for_state("RUNNING");
+    array.task(4).wait_for_state("RUNNING");
+    assert_eq!(array.task(9).field("ArrayTaskThrottle"), "4");
+    assert!(ranged.field("NumNodes").ends_with("-4"));
+    admin.squeue(&format!("-j {} -O tres-alloc:", ranged.id)).says("node=1");
+    admin.squeue("-h -O Admin_Comment:").says("ticket 12 |\n").does_not_say("quota");
+    assert_eq!(also_hers.reason(), "JobHeldUser");
+    alice.scontrol(&format!("release {}", also_hers.id)).succeeded();
+    also_hers.wait_for_state("RUNNING");
+}
