@@ -99,12 +99,14 @@ gpu        *      quota.toml:3  jobs=2,3 gpus=1
 #[test]
 fn release_all_undoes_our_holds_and_caps_once_the_plugin_is_gone() {
     let cluster = Cluster::with_policy(
-        "on_limit = 'hold'\nuser.alice.jobs = 1\nuser.bob.jobs = 2\nuser.carol.nodes = 2",
+        "on_limit = 'hold'\nuser.alice.jobs = 1\nuser.bob.jobs = 2\nuser.carol.nodes = 2\nuser.dave.nodes = 2",
     );
     let (admin, alice, carol) = (cluster.admin(), cluster.user("alice"), cluster.user("carol"));
     alice.sbatch("").accepted().wait_for_state("RUNNING");
     let [held, also_hers] = ["", "--hold"].map(|options| alice.sbatch(options).accepted());
     let pair = alice.sbatch("-n1 : -n1").accepted();
+    let held_array = alice.sbatch("--array=1-3").accepted();
+    let open = cluster.user("dave").sbatch("-n4 --begin=tomorrow").accepted();
     let array = cluster.user("bob").sbatch("--array=1-9%4").accepted();
     let ranged = carol.sbatch("-N1-4 --begin=tomorrow").accepted();
     ranged.wait_for_reason("BeginTime");
@@ -119,16 +121,18 @@ fn release_all_undoes_our_holds_and_caps_once_the_plugin_is_gone() {
     admin.scontrol(&note).succeeded();
     alice.squota("release-all").failed().says("only root or SlurmUser");
     assert_eq!(held.state(), "PENDING");
-    admin.squota("release-all").succeeded().says("Released 3 jobs, lifted 2 caps, and left 1 held");
+    admin.squota("release-all").succeeded().says("Released 4 jobs, lifted 3 caps, and left 1 held");
 
     held.wait_for_state("RUNNING");
     pair.component(1).wait_for_state("RUNNING");
+    held_array.task(3).wait_for_state("RUNNING");
+    assert!(open.field("NumNodes").ends_with("-4"));
     array.task(4).wait_for_state("RUNNING");
     assert_eq!(array.task(9).field("ArrayTaskThrottle"), "4");
     assert!(ranged.field("NumNodes").ends_with("-4"));
     admin.squeue(&format!("-j {} -O tres-alloc:", ranged.id)).says("node=1");
     admin.squeue("-h -O Admin_Comment:").says("ticket 12 |\n").does_not_say("quota");
-    assert_eq!(also_hers.reason(), "JobHeldUser");
+    assert_eq!(also_hers.field("Priority"), "0");
     alice.scontrol(&format!("release {}", also_hers.id)).succeeded();
     also_hers.wait_for_state("RUNNING");
 }

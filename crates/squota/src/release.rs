@@ -52,6 +52,8 @@ pub fn run(out: Output) -> Result<()> {
         let marker = Marker::read(record.comment);
         match record.undo(marker, &mut outcome) {
             Ok(()) => {}
+            // A short job can be over before its marker has gone.
+            Err(error) if error.to_string().contains("already finished") => {}
             Err(error) if is_denial(&error) => bail!("only root or SlurmUser may release all jobs"),
             Err(error) => {
                 outcome.failed += 1;
@@ -105,17 +107,17 @@ impl<'a> Record<'a> {
             outcome.uncapped += 1;
         }
         if marker.held && self.held && self.pending {
-            match (marker.person, marker.priority) {
-                (Some(Person::User), _) => drop(slurm::run("scontrol", &["uhold", &self.id])?),
-                (Some(Person::Admin), _) => drop(slurm::run("scontrol", &["hold", &self.id])?),
-                (None, Some(priority)) => update(format!("Priority={priority}"))?,
-                (None, None) => drop(slurm::run("scontrol", &["release", &self.id])?),
+            let (verb, tally) = match marker.person {
+                Some(Person::User) => ("uhold", &mut outcome.left_held),
+                Some(Person::Admin) => ("hold", &mut outcome.left_held),
+                None => ("release", &mut outcome.released),
+            };
+            slurm::run("scontrol", &[verb, &self.id])?;
+            *tally += 1;
+            // Its place in the queue, which Slurm accepts only for a job that is not held.
+            if let (None, Some(priority)) = (marker.person, marker.priority) {
+                update(format!("Priority={priority}"))?;
             }
-            *if marker.person.is_some() {
-                &mut outcome.left_held
-            } else {
-                &mut outcome.released
-            } += 1;
         }
         update(format!("AdminComment={}", Marker::default().write(self.comment)))
     }

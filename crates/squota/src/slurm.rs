@@ -1,10 +1,10 @@
 //! Reaches the controller through Slurm's own commands, so that squota is tied to no version of it.
 
-use std::env;
 use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::time::Duration;
+use std::{env, fs};
 
 use anyhow::{Context, Result, anyhow, bail};
 use quota_policy::report::{Query, wire};
@@ -35,7 +35,7 @@ pub fn conf_folder() -> Option<PathBuf> {
 /// Asks the plugin, with a job that is never created.
 pub fn ask<T: DeserializeOwned>(query: &Query) -> Result<T> {
     let script = wire::script(query)?;
-    let mut sbatch = command("sbatch");
+    let mut sbatch = command("sbatch")?;
     sbatch.args(["--test-only", "--time=1", "--job-name=squota", "--chdir=/", "--export=NONE"]);
     let mut child = sbatch.stdin(Stdio::piped()).spawn().context("cannot run sbatch")?;
     // If sbatch gives up before it reads the script, what it prints says why.
@@ -56,7 +56,7 @@ pub fn ask<T: DeserializeOwned>(query: &Query) -> Result<T> {
 
 /// The standard output of a command that must succeed.
 pub fn run(program: &str, arguments: &[&str]) -> Result<String> {
-    let output = command(program).args(arguments).output();
+    let output = command(program)?.args(arguments).output();
     let output = output.with_context(|| format!("cannot run {program}"))?;
     if !output.status.success() {
         reached_controller(&output)?;
@@ -70,7 +70,7 @@ pub fn partitions() -> Option<Vec<String>> {
     conf_folder()?;
     // A file cannot fill up, as a pipe would while we wait.
     let mut printed = tempfile::tempfile().ok()?;
-    let mut sinfo = command("sinfo");
+    let mut sinfo = command("sinfo").ok()?;
     sinfo.args(["--all", "--noheader", "--format=%R"]).stdout(printed.try_clone().ok()?);
     let mut child = sinfo.stderr(Stdio::null()).spawn().ok()?;
     if !child.wait_timeout(OPTIONAL_PATIENCE).ok()?.is_some_and(|status| status.success()) {
@@ -82,7 +82,11 @@ pub fn partitions() -> Option<Vec<String>> {
     Some(names.lines().map(str::to_owned).collect()).filter(|names: &Vec<_>| !names.is_empty())
 }
 
-fn command(program: &str) -> Command {
+fn command(program: &str) -> Result<Command> {
+    // Slurm's commands would wait a minute for the file to appear.
+    if let Some(file) = env::var_os("SLURM_CONF").filter(|file| !file.is_empty()) {
+        fs::metadata(&file).with_context(|| format!("SLURM_CONF names {}", file.display()))?;
+    }
     let mut command = Command::new(program);
     // People set these to taste, and they would filter or reshape what we parse.
     for (name, _) in env::vars_os() {
@@ -92,7 +96,7 @@ fn command(program: &str) -> Command {
     }
     command.env("SLURM_BITSTR_LEN", "0");
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    command
+    Ok(command)
 }
 
 fn reached_controller(output: &Output) -> Result<()> {

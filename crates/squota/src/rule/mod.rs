@@ -24,6 +24,8 @@ use locked::LockedFile;
 struct Effect {
     file: PathBuf,
     written: bool,
+    /// The plugin has said what becomes of the jobs.
+    previewed: bool,
     /// The partitions' rules after the change.
     rules: Vec<RuleRow>,
     #[serde(flatten)]
@@ -78,40 +80,38 @@ fn apply(target: &RuleTarget, change: &Change, out: Output) -> Result<()> {
         let loaded = Texts::single(&path, &text).load();
         let new = sound(&loaded)?;
 
-        let mut objections = Vec::new();
-        let mut diff = Diff::default();
-        if target.file.is_none() {
-            match slurm::ask(&Query::Diff(loaded.texts)) {
-                Ok(preview) => diff = preview,
-                Err(error) => objections.push(format!("{error:#}")),
-            }
-            if matches!(change, Change::Set(_)) && objections.is_empty() {
-                objections.extend(unknown_names(&users, &target.partition));
-            }
-        }
+        let preview = target.file.is_none().then(|| slurm::ask::<Diff>(&Query::Diff(loaded.texts)));
+        let doubts = match (&preview, change) {
+            (Some(Err(error)), _) => vec![format!("{error:#}")],
+            (Some(Ok(_)), Change::Set(_)) => unknown_names(&users, &target.partition),
+            _ => Vec::new(),
+        };
+        let preview = preview.and_then(Result::ok);
         // Against the file, which another admin's edit may have put ahead of the plugin.
-        diff.locked_out = lockouts(&old, &new, names::identity);
-        objections.extend(diff.locked_out.iter().map(|it| format!("this {}", show::lockout(it))));
-        if !objections.is_empty() && !target.force && !target.dry_run {
+        let locked_out = lockouts(&old, &new, names::identity);
+        let harmless = target.dry_run || (doubts.is_empty() && locked_out.is_empty());
+        if !harmless && !target.force {
+            let locks = locked_out.iter().map(|it| format!("this {}", show::lockout(it)));
+            let objections: Vec<_> = doubts.into_iter().chain(locks).collect();
             bail!("{}; nothing was changed (--force goes ahead)", objections.join("; "));
         }
-        if let Some(unsure) = objections.get(..objections.len() - diff.locked_out.len()) {
-            unsure.iter().for_each(|cause| to_stderr(&format!("squota: warning: {cause}\n")));
-        }
+        doubts.iter().for_each(|doubt| to_stderr(&format!("squota: warning: {doubt}\n")));
         let written = !target.dry_run && text != file.text;
         if !written || file.replace(&text)? {
-            break Effect { rules: rules_of(&new, &target.partition), file: path, written, diff };
+            break Effect {
+                file: path,
+                written,
+                previewed: preview.is_some(),
+                rules: rules_of(&new, &target.partition),
+                diff: Diff { locked_out, ..preview.unwrap_or_default() },
+            };
         }
     };
-    out.report(&effect, |effect| {
-        let outcome = if effect.written { "Changed" } else { "Did not change" };
-        let previewed = target.file.is_none() || !effect.diff.locked_out.is_empty();
-        let diff = if previewed { show::diff(&effect.diff) } else { String::new() };
-        format!(
-            "{}{diff}{outcome} {}.\n",
-            show::rules(&effect.rules, out.header),
-            effect.file.display()
-        )
+    out.report(&effect, |Effect { file, written, previewed, rules, diff }| {
+        let known = *previewed || !diff.locked_out.is_empty();
+        let diff = if known { show::diff(diff) } else { String::new() };
+        let outcome = if *written { "Changed" } else { "Did not change" };
+        format!("{}{diff}{outcome} {}.\n", show::rules(rules, out.header), file.display())
     })
 }
 

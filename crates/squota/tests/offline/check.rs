@@ -37,6 +37,11 @@ fn the_default_is_the_policy_beside_slurm_conf() {
 }
 
 #[test]
+fn a_missing_slurm_conf_is_named_at_once() {
+    Host::with("quota.toml", "").squota("").exits(1).says("SLURM_CONF names");
+}
+
+#[test]
 fn a_closed_pipe_is_no_failure() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
