@@ -7,3 +7,4 @@ mod rules;
 mod spank;
 mod squota_changes;
 mod squota_reports;
+mod storm;
