@@ -26,6 +26,22 @@ struct sq_submission sq_submission(sq_descriptor *descriptor)
 	};
 }
 
+/*
+ * The fields that bear on an allocation and that sq_request_of_update does not lay over the record.
+ * Without slurmdbd, Slurm changes the partition and silently keeps the account.
+ */
+static bool is_unforeseeable(const job_desc_msg_t *update)
+{
+#if SINCE(23, 2, 0)
+	if (update->job_size_str)
+		return true;
+#endif
+	return update->sockets_per_node != NO_VAL16 || update->cores_per_socket != NO_VAL16 ||
+	       update->threads_per_core != NO_VAL16 || update->ntasks_per_tres != NO_VAL16 ||
+	       update->contiguous != NO_VAL16 || update->qos || update->prefer ||
+	       (update->partition && update->account);
+}
+
 /* Slurm passes one descriptor for every record of an array, so this undoes our edit for the last. */
 struct sq_update sq_update(sq_descriptor *descriptor)
 {
@@ -33,6 +49,8 @@ struct sq_update sq_update(sq_descriptor *descriptor)
 	struct sq_update out = {
 		.admin_comment = update->admin_comment,
 		.sets_throttle = update->array_inx && strtoll(update->array_inx, NULL, 10) >= 0,
+		.sets_begin = update->begin_time,
+		.unforeseeable = is_unforeseeable(update),
 	};
 
 	if (update->alloc_sid == SWALLOWED_RELEASE) {
@@ -82,6 +100,14 @@ int64_t sq_update_extra_seconds(sq_descriptor *descriptor, sq_job *record)
 		return 0;
 	return 60 * ((update->time_limit == INFINITE ? year : update->time_limit) -
 		     (job->time_limit == INFINITE ? year : job->time_limit));
+}
+
+uint32_t sq_update_merges_into(sq_descriptor *descriptor, sq_job *record)
+{
+	job_record_t *job = (job_record_t *) record;
+	bool gives_up_nodes = IS_JOB_RUNNING(job) && !((job_desc_msg_t *) descriptor)->min_nodes;
+
+	return gives_up_nodes ? job->details->expanding_jobid : 0;
 }
 
 const char *sq_descriptor_variable(sq_descriptor *descriptor, const char *name)

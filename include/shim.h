@@ -186,7 +186,7 @@ enum sq_hold_change { SQ_HOLD_UNCHANGED, SQ_HOLD_AS_USER, SQ_HOLD_AS_CALLER, SQ_
 struct sq_update {
 	const char *admin_comment;
 	enum sq_hold_change hold;
-	bool sets_throttle;
+	bool sets_throttle, sets_begin, unforeseeable;
 };
 
 struct sq_submission sq_submission(sq_descriptor *descriptor);
@@ -202,6 +202,7 @@ void sq_update_swallow_release(sq_descriptor *update);
 /* Returns whether the job's nice value changed. */
 bool sq_update_apply_nice(sq_descriptor *update, sq_job *job, bool by_operator);
 int64_t sq_update_extra_seconds(sq_descriptor *update, sq_job *job);
+uint32_t sq_update_merges_into(sq_descriptor *update, sq_job *job);
 
 /* record.c */
 

@@ -5,7 +5,7 @@
 //! its request is known to be over.
 
 use std::cell::RefCell;
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -88,15 +88,14 @@ impl Flights {
         first + (self.serial % u64::from(last - first)) as JobId
     }
 
-    /// Returns the serial, and the variable that carries it.
-    pub fn take_off(&mut self, chosen_id: Option<JobId>) -> (u64, CString) {
+    /// Returns the serial, for [`SERIAL_VARIABLE`] to carry.
+    pub fn take_off(&mut self, chosen_id: Option<JobId>) -> u64 {
         let request =
             CURRENT.with_borrow_mut(|it| Arc::downgrade(it.alive.get_or_insert_default()));
         let (id, serial) = (self.next_id(), self.serial);
         self.flights.insert(serial, Flight { id, request, since: Instant::now(), chosen_id });
         self.serial += 1;
-        let variable = format!("{}={serial}", SERIAL_VARIABLE.to_string_lossy());
-        (serial, CString::new(variable).unwrap_or_default())
+        serial
     }
 
     /// Returns the id that the record's submission has had in the ledger.

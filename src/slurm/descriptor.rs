@@ -40,6 +40,9 @@ pub struct Update {
     pub hold: Option<HoldChange>,
     pub sets_throttle: bool,
     pub sets_admin_comment: bool,
+    pub sets_begin: bool,
+    /// It may change the job's charge in a way that only the record will show.
+    pub unforeseeable: bool,
     /// A bit for each step in which Slurm changes the job's size or place.
     pub fields: u32,
 }
@@ -102,6 +105,8 @@ impl Descriptor<'_> {
             },
             sets_throttle: raw.sets_throttle,
             sets_admin_comment: !raw.admin_comment.is_null(),
+            sets_begin: raw.sets_begin,
+            unforeseeable: raw.unforeseeable,
             fields,
         }
     }
@@ -160,12 +165,19 @@ impl Descriptor<'_> {
         unsafe { ffi::sq_update_extra_seconds(self.0, job.pointer()) }
     }
 
+    /// The job to which the update hands this one's nodes, under `permit_job_expansion`.
+    pub fn merges_into(&self, job: Record) -> Option<JobId> {
+        // SAFETY: the hook's own descriptor and a live record.
+        Some(unsafe { ffi::sq_update_merges_into(self.0, job.pointer()) }).filter(|&id| id != 0)
+    }
+
     pub fn set(&mut self, field: Text, value: &str) {
         // SAFETY: the hook's own descriptor; the shim copies the text with Slurm's allocator.
         unsafe { ffi::sq_descriptor_set(self.0, field as u32, c_text(value).as_ptr()) }
     }
 
-    pub fn add_variable(&mut self, assignment: &CStr) {
+    pub fn add_variable(&mut self, name: &CStr, value: &str) {
+        let assignment = c_text(&format!("{}={value}", name.to_string_lossy()));
         // SAFETY: as for `set`.
         unsafe { ffi::sq_descriptor_add_variable(self.0, assignment.as_ptr()) }
     }

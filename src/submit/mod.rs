@@ -1,24 +1,25 @@
 //! `job_submit`: descriptor, job, verdict, message.
 
+mod accept;
+mod decide;
+
 use std::ffi::CStr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use quota_policy::array;
-use quota_policy::engine::{Answer, Decision, Engine, GaugeId, Grant, Manner, Order, Verdict};
+use quota_policy::engine::{Answer, Decision, Engine, Manner};
 use quota_policy::identity::Identity;
-use quota_policy::job::{Controls, Dependency, Family, Job, JobId, Pending, Phase};
+use quota_policy::job::{Controls, Dependency, Family, Job, Pending, Phase};
 use quota_policy::limit::Limit;
-use quota_policy::marker::{Marker, Person};
 use quota_policy::policy::OnLimit;
-use quota_policy::token::Token;
 use smallvec::SmallVec;
 
-use crate::flights::{self, Components};
+use crate::flights::{self, Components, SERIAL_VARIABLE};
 use crate::plugin::{DIRECTORY, STATE};
 use crate::slurm::{Descriptor, Read, Refuse, Reply, Submission, Text, log};
-use crate::state::{Recheck, State};
+use crate::state::State;
 use crate::stats::STATS;
 use crate::{guard, query};
 
@@ -38,6 +39,10 @@ pub fn judge<'lock>(slurm: Read<'lock>, mut descriptor: Descriptor<'lock>, calle
     if let Some(reply) = query::answer(slurm, &descriptor, caller) {
         return reply;
     }
+    if !descriptor.variable(SERIAL_VARIABLE).is_empty() {
+        // Its record must not be taken for that of another submission.
+        descriptor.add_variable(SERIAL_VARIABLE, "");
+    }
     let identity = DIRECTORY.get(submission.uid, NAME_PATIENCE);
     let mut state = STATE.lock();
     guard::inject_fault("hook");
@@ -51,6 +56,10 @@ pub fn judge<'lock>(slurm: Read<'lock>, mut descriptor: Descriptor<'lock>, calle
 pub fn ask_again(why: &str) -> Reply {
     STATS.asked_again.fetch_add(1, Relaxed);
     Reply::refuse(Refuse::ForNow).say(format!("{why}; ask again in a moment"))
+}
+
+pub fn has_limits(engine: &Engine) -> bool {
+    Limit::ALL.into_iter().any(|limit| engine.rules().limits_anyone(limit))
 }
 
 struct Hook<'a, 'lock> {
@@ -160,9 +169,7 @@ impl Hook<'_, '_> {
         } else {
             match array::measure(&array, self.slurm.max_array_size()) {
                 Ok(size) => Family::Array { tasks: size.tasks, throttle: size.throttle },
-                Err(_) if !Limit::ALL.into_iter().any(|it| engine.rules().limits_anyone(it)) => {
-                    Family::Single
-                }
+                Err(_) if !has_limits(engine) => Family::Single,
                 Err(fault) => {
                     return Err(Reply::refuse(Refuse::InvalidArray).say(fault.to_string()));
                 }
@@ -183,138 +190,6 @@ impl Hook<'_, '_> {
             controls: Controls::default(),
             shown: None,
         })
-    }
-
-    /// The totals err high, so a verdict that costs the user anything stands only once the jobs
-    /// behind it have been seen to be still there.
-    fn decide(&mut self, jobs: &[Job], serials: &[u64], manner: Manner) -> Result<Decision, Reply> {
-        let (state, slurm) = (&mut *self.state, self.slurm);
-        let own = |state: &State| -> SmallVec<[JobId; 2]> {
-            serials.iter().filter_map(|&serial| state.flights.id_of(serial)).collect()
-        };
-        let mut checked = SmallVec::<[GaugeId; 4]>::new();
-        let mut unsure = false;
-        let decision = loop {
-            let own = own(state);
-            let decision = state.engine.judge_submission(jobs, &own);
-            let refused = state.engine.answer(&decision, manner) == Answer::Refuse;
-            let (gauge, needs_room) = match decision.verdict {
-                // It will be held behind that job whatever else has ended.
-                Verdict::Wait(breach) if breach.behind.is_some() && !refused => break decision,
-                Verdict::Wait(breach) | Verdict::Borrow(breach) => {
-                    let limit = state.engine.ledger().pools.gauges[breach.gauge].limit;
-                    (breach.gauge, breach.soft || limit == Limit::Queued)
-                }
-                Verdict::Admit => match decision.narrowed_by {
-                    Some(gauge) => (gauge, false),
-                    None => break decision,
-                },
-                Verdict::Never(_) => break decision,
-            };
-            if checked.contains(&gauge) {
-                break decision;
-            }
-            if checked.is_empty() {
-                state.find_new_jobs(slurm, true);
-            }
-            checked.push(gauge);
-            if needs_room {
-                state.recheck_room(slurm, !refused);
-            }
-            unsure |= matches!(state.recheck(slurm, gauge, !refused), Recheck::Deferred);
-        };
-        if !matches!(decision.verdict, Verdict::Wait(_))
-            || state.engine.answer(&decision, manner) != Answer::Refuse
-        {
-            return Ok(decision);
-        }
-        if unsure {
-            return Err(ask_again("jobs that have just ended are being counted"));
-        }
-        let mut uncertain = own(state);
-        let others: Vec<_> =
-            state.flights.airborne().filter(|id| !uncertain.contains(id)).collect();
-        uncertain.extend(others.iter().copied());
-        if !others.is_empty() && state.engine.judge_submission(jobs, &uncertain).verdict.admits() {
-            return Err(ask_again("other submissions under the same limit are being counted"));
-        }
-        Ok(decision)
-    }
-
-    fn accept(
-        &mut self,
-        jobs: SmallVec<[Job; 1]>,
-        mut unit: Components,
-        decision: &Decision,
-        hold: Option<Token>,
-    ) -> Reply {
-        let (job, grant) = (&jobs[jobs.len() - 1], &decision.grants[jobs.len() - 1]);
-        // Earlier components are out of reach. If they have to shrink, holding this one stops them
-        // all until the governor has narrowed their records.
-        let earlier_fit =
-            (unit.orders.iter().zip(&jobs).zip(&decision.grants)).all(|((order, job), grant)| {
-                order.partitions == grant.partitions
-                    && Grant { partitions: None, ..grant.clone() }
-                        .is_met_by(&order.applied_to(job.clone()))
-            });
-        let order = match hold.or((!earlier_fit).then_some(Token::Checking)) {
-            Some(token) => {
-                Order { partitions: grant.partitions.clone(), ..Order::hold(job, token) }
-            }
-            None => grant.order(job.id),
-        };
-        self.narrow(job, &order);
-
-        let engine = &mut self.state.engine;
-        let mut reply = Reply::accept();
-        if engine.policy().notices {
-            let held =
-                hold.map(|_| "the job is held, and will be released when it fits".to_owned());
-            let narrowed = Engine::describe_grant(grant, job.request.max_nodes);
-            let lines = engine.explain(&decision.verdict).into_iter().chain(held).chain(narrowed);
-            reply = lines.fold(reply, Reply::say);
-        }
-        if decision.limited
-            || engine.rules().use_spare_room()
-            || job.leader().is_some()
-            || self.submission.job_id.is_some()
-        {
-            let (serial, variable) = self.state.flights.take_off(self.submission.job_id);
-            self.descriptor.add_variable(&variable);
-            engine.take_off(job.clone(), &order, &decision.verdict);
-            if job.leader().is_some() {
-                unit.serials.push(serial);
-                unit.orders.push(order);
-                flights::remember(Components { jobs: jobs.into_vec(), ..unit });
-            }
-        }
-        reply
-    }
-
-    fn narrow(&mut self, job: &Job, order: &Order) {
-        let (descriptor, controls) = (&mut *self.descriptor, order.controls);
-        let mut marker = Marker::default();
-        if let Some(partitions) = &order.partitions {
-            descriptor.set(Text::Partitions, &partitions.join(","));
-        }
-        if controls.node_cap > 0 {
-            marker.max_nodes = Some(descriptor.cap_nodes(controls.node_cap));
-        }
-        if let (Family::Array { throttle, .. }, 1..) = (job.family, controls.throttle_cap) {
-            marker.throttle = Some(throttle);
-            let capped = array::with_throttle(&descriptor.array(), controls.throttle_cap);
-            descriptor.set(Text::Array, &capped);
-        }
-        if controls.held {
-            (marker.held, marker.priority) = (true, self.submission.priority);
-            marker.person = self.submission.held.then_some(Person::User);
-            descriptor.hold();
-            STATS.holds.fetch_add(1, Relaxed);
-        }
-        let comment = marker.write(&descriptor.admin_comment());
-        if comment != descriptor.admin_comment() {
-            descriptor.set(Text::AdminComment, &comment);
-        }
     }
 }
 
