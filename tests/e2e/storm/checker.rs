@@ -26,13 +26,12 @@ fn fields(line: &str) -> BTreeMap<&str, &str> {
 
 pub fn runs(log: &str) -> Vec<Run> {
     let mut seen = BTreeSet::new();
-    let lines = log.lines().map(fields);
+    // A resize is logged with no duration, and gives its time as the start of every later run.
+    let lines = log.lines().map(fields).filter(|line| line["JobState"] != "RESIZING");
     // Requeueing a finished job logs its last run again, as if it had gone on until then.
-    let first = lines.filter(|line| {
-        let run = ["JobId", "StartTime"].map(|name| line[name]);
-        seen.insert(run) || line["JobState"] != "REQUEUED"
-    });
-    let ran = first.filter(|line| line["NodeList"].starts_with('n') && line["StartTime"] != "Unknown");
+    let first = lines.filter(|line| seen.insert((line["JobId"], line["StartTime"])));
+    let ran =
+        first.filter(|line| line["NodeList"].starts_with('n') && line["StartTime"] != "Unknown");
     ran.map(|line| Run {
         id: line["JobId"].into(),
         job: (*line.get("HetJobId").unwrap_or(&line["JobId"])).into(),
@@ -111,7 +110,9 @@ impl Limit {
                 Amount::Jobs => sharers().map(|run| &run.job).collect::<BTreeSet<_>>().len() as u64,
                 Amount::Cpus => sharers().map(|run| run.cpus).sum(),
                 Amount::Nodes => sharers().map(|run| run.nodes.len() as u64).sum(),
-                Amount::Gpus => sharers().map(|run| run.gpus_per_node * run.nodes.len() as u64).sum(),
+                Amount::Gpus => {
+                    sharers().map(|run| run.gpus_per_node * run.nodes.len() as u64).sum()
+                }
             };
             if amount > peak.amount {
                 let ids: Vec<_> = sharers().map(|run| run.id.as_str()).collect();

@@ -183,9 +183,8 @@ fn no_limit_is_passed_and_no_job_left_behind_under_hold() {
 #[test]
 fn the_checker_sees_every_limit_passed_under_audit() {
     let cluster = start("audit");
-    for options in ["-N4 -n16", "-N2 -n8", "-N2 -n8"]
-        .into_iter()
-        .chain(["-p gpu --gres=gpu:1 -J gpus=1"; 4])
+    for options in
+        ["-N4 -n16", "-N2 -n8", "-N2 -n8"].into_iter().chain(["-p gpu --gres=gpu:1 -J gpus=1"; 4])
     {
         cluster.user("alice").sbatch(&format!("-A lab {options}")).accepted();
     }

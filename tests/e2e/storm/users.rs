@@ -115,10 +115,16 @@ fn act(user: &User, rng: &mut Rng, diary: &mut Diary) {
         10..14 => ("update", "PD", format!("scontrol update job=ID {}", pick(rng, &UPDATES))),
         14 => ("shrink", "R", "scontrol update job=ID NumNodes=1".to_owned()),
         15 => ("hold", "PD", "scontrol hold ID".to_owned()),
-        16 | 17 => ("release", "PD", "scontrol release ID; scontrol update job=ID StartTime=now".into()),
+        16 | 17 => {
+            ("release", "PD", "scontrol release ID; scontrol update job=ID StartTime=now".into())
+        }
         _ => {
             let verb = pick(rng, &["requeue", "requeue", "requeuehold"]);
-            ("requeue", "R,CD,CA", format!("scontrol {verb} ID && scontrol update job=ID StartTime=now"))
+            (
+                "requeue",
+                "R,CD,CA",
+                format!("scontrol {verb} ID && scontrol update job=ID StartTime=now"),
+            )
         }
     };
     if let Some(id) = own_job(user, rng, states) {
@@ -142,7 +148,10 @@ fn submit(user: &User, rng: &mut Rng, diary: &mut Diary) {
         5 | 6 => {
             let condition = pick(rng, &["afterany", "afterok", "after"]);
             let other = own_job(user, rng, "PD,R");
-            ("dependent", other.map_or(String::new(), |id| format!("-d {condition}:{}", family(&id))))
+            (
+                "dependent",
+                other.map_or(String::new(), |id| format!("-d {condition}:{}", family(&id))),
+            )
         }
         7 => ("deferred", pick(rng, &["--hold", "--begin=now+3"]).to_owned()),
         8 => ("test-only", "--test-only".to_owned()),
@@ -156,7 +165,9 @@ pub fn stop_holding_back(owner: &User, job: &QueueEntry, diary: &mut Diary) {
     let id = &job.id;
     let command = match job.reason.as_str() {
         "BeginTime" => format!("scontrol update job={id} StartTime=now"),
-        "BadConstraints" | "PartitionConfig" | "PartitionNodeLimit" => format!("scancel {}", family(id)),
+        "BadConstraints" | "PartitionConfig" | "PartitionNodeLimit" => {
+            format!("scancel {}", family(id))
+        }
         reason if reason == "JobHeldUser" || reason.contains("requeued") => {
             format!("scontrol release {id}")
         }
