@@ -2,9 +2,15 @@
 //! `make e2e ONLY=name` runs some of them.
 
 mod faults;
+mod identity;
 mod limits;
+mod narrowing;
+mod races;
 mod rules;
 mod spank;
 mod squota_changes;
 mod squota_reports;
 mod storm;
+mod unhooked;
+mod untrusted;
+mod updates;

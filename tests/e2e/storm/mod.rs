@@ -128,7 +128,7 @@ fn storm(on_limit: &str) {
 }
 
 /// Waits for the queue to empty. Owners undo what they did to keep a job back, and leave alone any
-/// job that shows a reason of ours: each of those has to be released unprompted.
+/// job that waits for room under a limit: each of those has to be released unprompted.
 fn drain(cluster: &Cluster) -> Diary {
     let mut diary = Diary::default();
     let (mut shortest, mut shrank) = (usize::MAX, Instant::now());

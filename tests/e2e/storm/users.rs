@@ -160,7 +160,7 @@ fn submit(user: &User, rng: &mut Rng, diary: &mut Diary) {
     diary.run(user, kind, None, &format!("sbatch {common} {shape} {more} nap {seconds}"));
 }
 
-/// Lifts the owner's hold or delay, or cancels a job that an update has left Slurm unable to run.
+/// Lifts the owner's hold or delay, or cancels a job that an update has left unable to run.
 pub fn stop_holding_back(owner: &User, job: &QueueEntry, diary: &mut Diary) {
     let id = &job.id;
     let command = match job.reason.as_str() {
@@ -170,6 +170,10 @@ pub fn stop_holding_back(owner: &User, job: &QueueEntry, diary: &mut Diary) {
         }
         reason if reason == "JobHeldUser" || reason.contains("requeued") => {
             format!("scontrol release {id}")
+        }
+        // Slurm applied a part of an update, and no wait would make room for the result.
+        reason if reason.ends_with("TooLarge") => {
+            return diary.run(owner, "too-large", None, &format!("scancel {}", family(id)));
         }
         _ => return,
     };

@@ -1,0 +1,212 @@
+//! `scontrol update`, by owners, strangers and operators.
+
+use quota_sandbox::{Cluster, Job, Output, User};
+
+#[track_caller]
+fn update<'c>(user: &User<'c>, job: &Job, fields: &str) -> Output<'c> {
+    user.scontrol(&format!("update job={job} {fields}"))
+}
+
+/// Before 23.02 the hook cannot reach the user, and its message goes to the log.
+#[track_caller]
+fn refused<'c>(cluster: &Cluster, token: &str, update: impl FnOnce() -> Output<'c>) {
+    let seen = cluster.log().len();
+    let output = update().failed().says("accounting/QOS policy");
+    assert!((output.text() + &cluster.log()[seen..]).contains(token), "no {token}: {output}");
+}
+
+/// A job that Slurm leaves pending, and that is active all the same.
+const LATER: &str = "--begin=now+1hour -t10";
+
+#[test]
+fn every_field_that_raises_a_charge_is_judged_on_jobs_arrays_and_tasks() {
+    let cluster = Cluster::builder().without_slurmd().start();
+    let alice = cluster.user("alice");
+    for (limit, token, over, within) in [
+        ("cpus = 4", "Cpus", "NumCPUs=5", "NumCPUs=2"),
+        ("cpus = 4", "Cpus", "NumTasks=5", "NumTasks=2"),
+        ("cpus = 4", "Cpus", "CPUsPerTask=5", "CPUsPerTask=2"),
+        ("cpus = 4", "Cpus", "MinCPUsNode=5", "MinCPUsNode=2"),
+        ("cpus = 2", "Cpus", "NumNodes=3-3", "NumNodes=1-1"),
+        ("nodes = 2", "Nodes", "NumNodes=3-4", "NumNodes=1-4"),
+        ("nodes = 2", "Nodes", "ReqNodeList=n[1-3]", "ReqNodeList=n1"),
+        ("memory = '2G'", "Memory", "MinMemoryNode=2049", "MinMemoryNode=1024"),
+        ("memory = '2G'", "Memory", "MinMemoryCPU=2049", "MinMemoryCPU=1024"),
+        ("memory = '2G'", "Memory", "MinMemoryNode=0", "MinMemoryNode=1"),
+        ("cpu_seconds = 3600", "CpuSeconds", "TimeLimit=61", "TimeLimit=30"),
+        ("cpu_seconds = 3600", "CpuSeconds", "TimeLimit=UNLIMITED", "TimeLimit=1"),
+        ("pe = 4", "Pe", "MinTmpDiskNode=6000", "MinTmpDiskNode=2000"),
+        ("gpus = 0", "Gpus", "Gres=gpu:1", "Comment=none"),
+    ] {
+        cluster.set_policy(&format!("# {over}\n[user.'*']\n{limit}"));
+        let token = format!("QuotaUser{token}");
+        for (options, task) in [("", None), ("--array=1-2", None), ("--array=1-2", Some(2))] {
+            let job = alice.sbatch(&format!("{LATER} {options}")).accepted();
+            let target = task.map_or(job.clone(), |index| job.task(index));
+            refused(&cluster, &token, || update(&alice, &target, over));
+            update(&alice, &target, within).succeeded();
+            alice.run(&format!("scancel {job}")).succeeded();
+        }
+    }
+}
+
+#[test]
+fn a_move_obeys_the_rule_of_the_partition_that_it_enters() {
+    let cluster = Cluster::builder()
+        .partitions(&["batch Nodes=ALL Default=YES", "gpu Nodes=ALL", "private Nodes=ALL"])
+        .policy(
+            "rule = [{ partition = 'gpu', users = ['*'], jobs = 1 },
+                     { partition = 'private', users = ['bob'] }]",
+        )
+        .start();
+    let alice = cluster.user("alice");
+    let [first, second] = [(); 2].map(|()| alice.sbatch(LATER).accepted());
+    refused(&cluster, "QuotaNoRule", || update(&alice, &first, "Partition=private"));
+    update(&alice, &first, "Partition=gpu").succeeded();
+    refused(&cluster, "QuotaUserJobs", || update(&alice, &second, "Partition=gpu"));
+
+    update(&alice, &second, "Partition=private,gpu,batch StartTime=now").succeeded();
+    assert_eq!(second.wait_for_state("RUNNING").field("Partition"), "batch");
+
+    first.cancel();
+    let array = alice.sbatch(&format!("{LATER} --array=1-5")).accepted();
+    update(&alice, &array, "Partition=gpu StartTime=now").succeeded();
+    array.task(1).wait_for_state("RUNNING");
+    assert_eq!(array.field("ArrayTaskThrottle"), "1");
+}
+
+#[test]
+fn a_shrink_is_credited_and_an_update_that_slurm_refuses_costs_nothing() {
+    let cluster = Cluster::with_policy("[user.'*']\nnodes = 3");
+    let alice = cluster.user("alice");
+    let running = alice.sbatch("-N2").accepted();
+    let pending = alice.sbatch(&format!("{LATER} -N1")).accepted();
+    running.wait_for_state("RUNNING");
+    refused(&cluster, "QuotaUserNodes", || update(&alice, &pending, "NumNodes=2-2"));
+
+    update(&alice, &running, "NumNodes=1").succeeded();
+    update(&alice, &pending, "NumNodes=2-2 Licenses=none:1").failed().says("Invalid license");
+    update(&cluster.user("bob"), &pending, "NumNodes=2-2").failed();
+    alice.sbatch("-N1").accepted().cancel();
+    update(&alice, &pending, "NumNodes=2-2").succeeded();
+    alice.sbatch("-N1").refused("QuotaUserNodes");
+}
+
+#[test]
+fn an_update_that_slurm_applies_in_part_starts_nothing_over_the_limit() {
+    let cluster = Cluster::with_policy("[user.'*']\ncpus = 4");
+    let alice = cluster.user("alice");
+    let job = alice.sbatch(&format!("{LATER} -n4")).accepted();
+    // As a whole it fits. Slurm sets CPUsPerTask, and gives up before it gets to NumTasks.
+    update(&alice, &job, "CPUsPerTask=4 NumNodes=0 NumTasks=1").failed();
+    update(&alice, &job, "StartTime=now").succeeded();
+    job.wait_for_reason("QuotaUserCpusTooLarge");
+
+    update(&alice, &job, "NumTasks=1").succeeded();
+    assert_eq!(job.wait_for_state("RUNNING").field("NumCPUs"), "4");
+}
+
+#[test]
+fn fewer_threads_a_core_is_more_cpus() {
+    let cluster = Cluster::builder()
+        .nodes(&[(1, "Sockets=1 CoresPerSocket=8 ThreadsPerCore=2 RealMemory=16000")])
+        .select("cons_tres", "CR_Core_Memory")
+        .policy("[user.'*']\ncpus = 4")
+        .start();
+    let alice = cluster.user("alice");
+    let job = alice.sbatch(&format!("{LATER} -n4")).accepted();
+    update(&alice, &job, "ReqThreads=1 StartTime=now").succeeded();
+    job.wait_for_reason("QuotaUserCpusTooLarge");
+}
+
+#[test]
+fn naming_an_account_that_slurm_ignores_opens_no_pool() {
+    let cluster = Cluster::with_policy("[partition.gpu]\naccount.lab.jobs = 1");
+    let alice = cluster.user("alice");
+    alice.sbatch("-A lab -p gpu").accepted();
+    let job = alice.sbatch(&format!("{LATER} -A lab")).accepted();
+    // Without slurmdbd the partition changes, and the account stays.
+    update(&alice, &job, "Account=other Partition=gpu StartTime=now");
+    job.wait_for_reason("QuotaAccountJobs");
+}
+
+#[test]
+fn nothing_that_its_owner_can_do_lifts_our_hold() {
+    for priority in ["basic", "multifactor"] {
+        let cluster = Cluster::builder()
+            .conf(&format!("PriorityType=priority/{priority}"))
+            .policy("on_limit = 'hold'\n[user.'*']\njobs = 1")
+            .start();
+        let alice = cluster.user("alice");
+        let first = alice.sbatch("").accepted();
+        for line in [
+            "scontrol release $job",
+            "scontrol update job=$job Nice=5",
+            "scontrol update job=$job Priority=1",
+            "scontrol update job=$job AdminComment=mine",
+            "scontrol update job=$job StartTime=now Dependency=",
+            "scontrol hold $job; scontrol release $job; scontrol release $job",
+            "scontrol uhold $job; scontrol update job=$job Nice=9; scontrol release $job",
+            "scancel $job; scontrol requeue $job",
+            "scancel $job; scontrol requeuehold $job; scontrol release $job",
+        ] {
+            let then = "scontrol update job=$job StartTime=now";
+            alice.run(&format!("job=$(sbatch --parsable --wrap until-told); {line}; {then}"));
+        }
+        cluster.wait_until("all nine are held", || {
+            cluster.queue().iter().filter(|job| job.reason == "QuotaUserJobs").count() == 9
+        });
+        first.wait_for_state("RUNNING");
+    }
+}
+
+#[test]
+fn a_resized_task_does_not_let_its_array_start_one_more() {
+    let cluster = Cluster::with_policy("[user.'*']\njobs = 1");
+    let alice = cluster.user("alice");
+    let array = alice.sbatch("-N2 --array=1-3").accepted();
+    array.task(1).wait_for_state("RUNNING");
+    update(&alice, &array.task(1), "NumNodes=1").succeeded();
+    array.task(2).wait_for_reason("QuotaUserJobs");
+
+    array.task(1).finish();
+    array.task(2).wait_for_state("RUNNING");
+    assert_eq!(array.task(3).state(), "PENDING");
+}
+
+#[test]
+fn a_merge_is_judged_on_the_job_that_grows() {
+    let cluster = Cluster::builder()
+        .conf("SchedulerParameters+=permit_job_expansion")
+        .policy("[account.lab]\nnodes = 2")
+        .start();
+    let alice = cluster.user("alice");
+    let job = alice.sbatch("-A lab -w n1 -t10").accepted();
+    job.wait_for_state("RUNNING");
+    let donor = |node| {
+        let options = format!("--no-shell -A other -w {node} --dependency=expand:{job}");
+        alice.run(&format!("salloc {options}")).accepted()
+    };
+    update(&alice, &donor("n2"), "NumNodes=0").succeeded();
+    alice.sbatch("-A lab").refused("QuotaAccountNodes");
+    let second = donor("n3");
+    refused(&cluster, "QuotaAccountNodes", || update(&alice, &second, "NumNodes=0"));
+    assert_eq!(job.field("NumNodes"), "2");
+}
+
+#[test]
+fn an_operator_may_pass_a_limit_and_the_owner_may_not_build_on_that() {
+    let cluster = Cluster::with_policy("[user.'*']\ncpus = 4");
+    let (admin, alice) = (cluster.admin(), cluster.user("alice"));
+    let job = alice.sbatch(&format!("{LATER} -N1")).accepted();
+    cluster.controller().expect_log("went past a limit", || {
+        update(&admin, &job, "NumCPUs=6").succeeded();
+    });
+    refused(&cluster, "QuotaUserCpus", || update(&alice, &job, "NumCPUs=7"));
+    update(&alice, &job, "TimeLimit=5 StartTime=now").succeeded();
+    assert_eq!(job.wait_for_state("RUNNING").field("NumCPUs"), "6");
+    alice.sbatch("").refused("QuotaUserCpus").says("has 6 CPUs active");
+
+    alice.scontrol(&format!("requeue {job}")).succeeded();
+    job.wait_for_reason("QuotaUserCpusTooLarge");
+}
