@@ -135,7 +135,7 @@ impl Hook<'_, '_> {
     /// Keeps a pending job from starting until the governor has judged what the update made of it.
     fn hold_for_checking(&mut self, id: JobId) {
         let engine = &self.state.engine;
-        let is_free = |job: &Job| !job.controls.held && !(job.controls.waived && self.operator);
+        let is_free = |job: &Job| !(job.controls.held || (job.controls.waived && self.operator));
         if self.enforces() && has_limits(engine) && engine.job(id).is_some_and(is_free) {
             self.hold(id, Token::Checking);
         }

@@ -20,7 +20,7 @@ use users::Diary;
 
 const USERS: [&str; 5] = ["alice", "bob", "carol", "dave", "erin"];
 
-/// Beyond one for each command that its owner aimed at it.
+/// Beyond one for each command that its owner aimed at it, and for each task that it stands for.
 const MOST_HOLDS: usize = 4;
 
 const POLICY: &str = r#"
@@ -107,7 +107,8 @@ fn storm(on_limit: &str) {
     });
     let diary = diary.merge(drain(&cluster));
 
-    let runs = checker::runs(&cluster.completion_log());
+    let finished = cluster.completion_log();
+    let runs = checker::runs(&finished);
     let peaks = LIMITS.map(|limit| limit.peak(&runs));
     let holds = holds(&cluster);
     println!("{on_limit}, seed {seed}, {length:?}: {} runs\n{diary}", runs.len());
@@ -121,8 +122,9 @@ fn storm(on_limit: &str) {
     assert!(!cluster.log().contains("quota: panic"), "{}", kept(&cluster));
     assert!(all > 0, "the log names no hold, so none can be counted");
     for (id, count) in holds {
-        let family = checker::family_of(&cluster.completion_log(), &id);
-        let allowed = MOST_HOLDS + diary.commands_aimed_at(&family);
+        let family = checker::family_of(&finished, &id);
+        let tasks = finished.matches(&format!(" ArrayJobId={id} ")).count();
+        let allowed = MOST_HOLDS + diary.commands_aimed_at(&family) + tasks;
         assert!(count <= allowed, "job {id} was held {count} times\n{}", kept(&cluster));
     }
 }
