@@ -23,6 +23,9 @@ fn check_warns_of_names_that_the_cluster_does_not_know() {
             .says("only bob, @chem can use partition gpu")
             .says("valid, 1 rule, 4 warnings");
     }
+    let strangers: String = (0..300).map(|n| format!("user.stranger{n}.jobs = 1\n")).collect();
+    cluster.write("work/long.toml", &(strangers + "user.bob.jobs = 1\ngroup.chem.jobs = 1"));
+    cluster.admin().squota("check long.toml").says("valid, 0 rules, 300 warnings");
 }
 
 #[test]
@@ -46,6 +49,9 @@ fn diff_foretells_what_the_governor_then_does() {
     }
     bob.squota("diff ../etc/quota.toml")
         .says("Nobody is locked out, and no job is held or released.");
+    cluster.write("work/long.toml", &"# a comment\n".repeat(100_000));
+    bob.squota("diff long.toml").failed().says("only an operator");
+    cluster.admin().squota("diff long.toml").succeeded().says("It releases 1 job");
     assert_eq!(hers[2].reason(), "QuotaUserJobs");
 
     cluster.set_policy(policy);

@@ -17,6 +17,9 @@ use crate::output::{Output, Reported, to_stderr};
 use crate::show::{count, some_of};
 use crate::{names, slurm};
 
+/// Past this many, one listing is quicker than reading a long `/etc/passwd` once for each.
+const MANY_NAMES: usize = 200;
+
 pub fn run(path: Option<PathBuf>, out: Output) -> Result<()> {
     let path = match path {
         Some(path) => path,
@@ -77,17 +80,20 @@ fn against_cluster(policy: &Policy, finder: &Finder, known: &[String]) -> Vec<Fa
             partitions.entry(name).or_insert(Some(&rule.origin));
         }
     }
-    for (name, limits) in &policy.users.named {
-        let origin = limits.iter().next().map(|(_, bound)| &bound.origin);
-        people.entry(Who::User(name.clone())).or_insert(origin);
-    }
-    for name in &policy.named_groups {
-        people.entry(Who::Group(name.clone())).or_insert(None);
+    let users = policy.users.named.iter().map(|(name, limits)| (Who::User(name.clone()), limits));
+    let areas = policy.partitions.values().map(|it| &it.shared).chain([&policy.cluster]);
+    let groups = areas.flat_map(|shared| &shared.groups.named);
+    for (who, limits) in users.chain(groups.map(|(name, it)| (Who::Group(name.clone()), it))) {
+        people.entry(who).or_insert(limits.iter().next().map(|(_, bound)| &bound.origin));
     }
     for name in policy.partitions.keys() {
         partitions.entry(name).or_insert(None);
     }
 
+    if people.len() > MANY_NAMES {
+        let listed = names::listed();
+        people.retain(|who, _| !listed.contains(who));
+    }
     let mut warnings = Vec::new();
     for (who, origin) in people {
         if let (Err(unknown), Who::User(name) | Who::Group(name)) = (names::exists(&who), &who) {

@@ -1,7 +1,10 @@
 //! Users and groups as this host's name service knows them.
 
+use std::process::Command;
+
 use anyhow::{Context, Result};
 use nix::unistd::{Gid, Group, User};
+use quota_policy::Set;
 use quota_policy::identity::{Identity, Named};
 use quota_policy::policy::Who;
 
@@ -29,4 +32,17 @@ pub fn exists(who: &Who) -> Result<()> {
         Who::User(name) => uid(name).map(drop),
         Who::Group(name) => group(name).map(drop),
     }
+}
+
+/// The users and groups that the name service lists. It may know more than it lists.
+pub fn listed() -> Set<Who> {
+    let names = |database, who: fn(String) -> Who| {
+        let listing = Command::new("getent").arg(database).output().map(|it| it.stdout);
+        let listing = String::from_utf8_lossy(&listing.unwrap_or_default()).into_owned();
+        listing
+            .lines()
+            .filter_map(|line| Some(who(line.split_once(':')?.0.into())))
+            .collect::<Vec<_>>()
+    };
+    names("passwd", Who::User).into_iter().chain(names("group", Who::Group)).collect()
 }

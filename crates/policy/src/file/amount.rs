@@ -58,7 +58,8 @@ fn decimal(text: &str) -> Option<u128> {
         text.chars().try_fold(0, add).filter(|_| !text.is_empty())
     };
     digits(fraction)?;
-    Some(digits(units)? * SCALE + digits(&format!("{fraction:0<9.9}"))?)
+    let places = fraction.len().min(9);
+    Some(digits(units)? * SCALE + digits(&fraction[..places])? * 10u128.pow(9 - places as u32))
 }
 
 fn whole(text: &str) -> Option<u128> {

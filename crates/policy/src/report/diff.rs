@@ -13,8 +13,9 @@ use crate::policy::OnLimit;
 use crate::rules::Rules;
 
 /// A preview costs the controller as much as a change of policy, so not everyone may ask for one
-/// of a long queue.
+/// of a long queue or a long file.
 const MOST_JOBS_FOR_USERS: usize = 5000;
+const MOST_KIB_FOR_USERS: usize = 64;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Diff {
@@ -56,8 +57,13 @@ impl Reporter<'_> {
     pub(super) fn diff(&mut self, texts: &Texts) -> Result<Diff, String> {
         let ledger = self.engine.ledger();
         let queue: usize = super::CLASSES.iter().map(|&class| ledger.count(class)).sum();
-        if !self.viewer.operator && queue > MOST_JOBS_FOR_USERS {
-            return Err(format!("past {MOST_JOBS_FOR_USERS} jobs, only an operator may preview"));
+        let bytes: usize = texts.files.values().map(|text| text.len()).sum();
+        let costly = queue > MOST_JOBS_FOR_USERS || bytes > MOST_KIB_FOR_USERS << 10;
+        if costly && !self.viewer.operator {
+            return Err(format!(
+                "only an operator may preview past {MOST_JOBS_FOR_USERS} jobs or \
+                 {MOST_KIB_FOR_USERS} KiB of policy"
+            ));
         }
         // A made-up policy would show who is in which group, and what they run.
         if !self.viewer.sees_everyone() {

@@ -137,6 +137,7 @@ fn what_is_ambiguous_is_a_fault() {
         ("USERCFG[a,b] MAXJOB=4", "holds a comma"),
         ("USERCFG[a MAXJOB=4", "not closed"),
         ("USERCFG[a] (lab MAXJOB=4", "not closed"),
+        (&format!("USERCFG[{}] MAXJOB=4", "a".repeat(300)), "longer than 255 bytes"),
         ("USERCFG MAXJOB=4", "lacks a name"),
         ("ONLIMIT HOLT", "did you mean `HOLD`?"),
         ("[user.alice]\njobs = 4", "not a Maui parameter"),

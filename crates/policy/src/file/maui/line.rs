@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::lexer::Word;
 use super::names::{self, EARLY, Part};
 use super::settings::{self, Amount, Settings, Subject};
-use crate::file::schema::{name_fault, on_limit};
+use crate::file::schema::{LONGEST_NAME, name_fault, on_limit};
 use crate::file::{Fault, Findings, Source, amount};
 use crate::limit::{Limit, Scope};
 
@@ -26,6 +26,7 @@ impl<'a> Line<'a> {
             return;
         }
         // Every word is looked at, so that no limit hides behind a parameter that we skip.
+        let (parameter, _) = first.keyword();
         let mut owner = None;
         while let Some(word) = self.next() {
             let (name, index) = word.keyword();
@@ -44,7 +45,7 @@ impl<'a> Line<'a> {
             {
                 self.later(word, subject, limit);
             } else {
-                self.skip(word, &name, &first.keyword().0);
+                self.skip(word, &name, &parameter);
             }
         }
     }
@@ -122,6 +123,10 @@ impl<'a> Line<'a> {
             self.fault(&word.span, format!("{0} lacks a name: {0}[DEFAULT]", word.text));
             return None;
         };
+        if index.len() > LONGEST_NAME {
+            self.fault(&word.span, name_fault(index)?);
+            return None;
+        }
         match (scope, named(scope, index)) {
             // The default class would stand for partitions that the policy does not know.
             (Scope::Total, class) => Some(Subject { class: Some(class?), scope, name: None }),
@@ -162,7 +167,9 @@ impl<'a> Line<'a> {
             exempts |= value.is_some_and(|value| names::is_exemption(value.text));
             span.end = value.map_or(span.end, |value| value.span.end);
         }
-        let near = if is_key { names::near_miss(name) } else { None };
+        let known = &mut self.settings.near_misses;
+        let near_miss = || *known.entry(name.to_owned()).or_insert_with(|| names::near_miss(name));
+        let near = is_key.then(near_miss).flatten();
         let cause = if exempts && parameter.starts_with("QOS") {
             "a QOS does not override limits here".to_owned()
         } else if is_key && (near.is_some() || names::sounds_like_a_limit(name)) {

@@ -72,6 +72,8 @@ pub struct Settings {
     pub early: Map<(Scope, Limit), Early>,
     /// `None` where the last word on it was 0.
     pub later: Map<(Subject, Limit), Option<Bound>>,
+    /// Slow to find, and a file has the same few keys on every line.
+    pub near_misses: Map<String, Option<&'static str>>,
 }
 
 impl Settings {

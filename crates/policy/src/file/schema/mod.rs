@@ -12,7 +12,7 @@ use crate::Set;
 use crate::limit::{Limits, Scope};
 use crate::policy::{Members, PartitionPolicy, Policy, Shared, Table};
 
-pub(super) use values::{name_fault, on_limit};
+pub(super) use values::{LONGEST_NAME, name_fault, on_limit};
 
 const TOP_KEYS: &[&str] = &[
     "on_limit",

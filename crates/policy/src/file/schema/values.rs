@@ -29,8 +29,13 @@ pub fn on_limit(word: &str) -> Option<OnLimit> {
     }
 }
 
+pub const LONGEST_NAME: usize = 255;
+
 /// Why this can be nobody's name. A limit on such a name would bind no one, in silence.
 pub fn name_fault(name: &str) -> Option<String> {
+    if name.len() > LONGEST_NAME {
+        return Some(format!("the name \"{name:.20}...\" is longer than {LONGEST_NAME} bytes"));
+    }
     let why = if name.is_empty() {
         "is empty"
     } else if name.contains(char::is_control) {
