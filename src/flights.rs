@@ -21,6 +21,9 @@ pub const SERIAL_VARIABLE: &CStr = c"SLURM_QUOTA_SERIAL";
 /// client waits for an answer, and shorter than `srun` keeps asking again.
 const LONGEST_FLIGHT: Duration = Duration::from_secs(40);
 
+/// The most that a flight ages between two looks. While the controller stalls, so do its requests.
+const LONGEST_STEP: Duration = Duration::from_millis(500);
+
 /// The components of a heterogeneous job that this thread's request has had accepted.
 #[derive(Default)]
 pub struct Components {
@@ -59,7 +62,7 @@ struct Flight {
     /// In the ledger: one of `IN_FLIGHT_IDS` until it lands.
     id: JobId,
     request: Weak<()>,
-    since: Instant,
+    age: Duration,
     /// An id outside Slurm's sequence, at which to look for the record.
     chosen_id: Option<JobId>,
 }
@@ -67,13 +70,14 @@ struct Flight {
 pub struct Flights {
     flights: Map<u64, Flight>,
     serial: u64,
+    looked: Instant,
 }
 
 impl Default for Flights {
     fn default() -> Self {
         // From the clock, so that no record from before a restart has a serial that is in use.
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        Self { flights: Map::default(), serial: now.as_micros() as u64 }
+        Self { flights: Map::default(), serial: now.as_micros() as u64, looked: Instant::now() }
     }
 }
 
@@ -93,7 +97,7 @@ impl Flights {
         let request =
             CURRENT.with_borrow_mut(|it| Arc::downgrade(it.alive.get_or_insert_default()));
         let (id, serial) = (self.next_id(), self.serial);
-        self.flights.insert(serial, Flight { id, request, since: Instant::now(), chosen_id });
+        self.flights.insert(serial, Flight { id, request, age: Duration::ZERO, chosen_id });
         self.serial += 1;
         serial
     }
@@ -121,11 +125,14 @@ impl Flights {
     /// Every new record must have been seen under the lock that is held now.
     pub fn retire(&mut self, no_other_request: bool) -> Vec<JobId> {
         let own = CURRENT.with_borrow(|current| current.alive.as_ref().map(Arc::downgrade));
+        let now = Instant::now();
+        let step = (now - std::mem::replace(&mut self.looked, now)).min(LONGEST_STEP);
         let mut lost = Vec::new();
         self.flights.retain(|_, flight| {
+            flight.age += step;
             let is_own = own.as_ref().is_some_and(|own| own.ptr_eq(&flight.request));
             let over = flight.request.strong_count() == 0
-                || (!is_own && (no_other_request || flight.since.elapsed() > LONGEST_FLIGHT));
+                || (!is_own && (no_other_request || flight.age > LONGEST_FLIGHT));
             if over && IN_FLIGHT_IDS.contains(&flight.id) {
                 lost.push(flight.id);
             }

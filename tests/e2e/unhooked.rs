@@ -131,7 +131,8 @@ fn a_scrontab_entry_is_judged_counted_and_released() {
         cluster.write("work/crontab", &entry);
         alice.run("scrontab crontab")
     };
-    install(5).says("QuotaUserCpus");
+    // Of a refusal, scrontab prints only the error code.
+    install(5).failed().says("accounting/QOS policy");
     assert_eq!(cluster.queue(), []);
 
     let job = alice.sbatch("").accepted();

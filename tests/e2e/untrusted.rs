@@ -72,7 +72,7 @@ fn a_request_that_cannot_be_read_is_refused_with_the_cause() {
         ("--array=0-99999999999999999999", "indexes must be below 4000001"),
         ("--array=1-5:0", "--array takes indexes and ranges"),
         ("--array=9-1", "--array takes indexes and ranges"),
-        ("--gres=gpu:many:2:2", "Invalid"),
+        ("--gres=nothing:1", "Invalid"),
         ("--nodelist=nowhere", "Invalid node name"),
         ("--partition=nowhere", "nvalid partition"),
     ] {

@@ -66,9 +66,12 @@ impl Engine {
         }
     }
 
-    /// What the job would add to each gauge if we did not hold it.
+    /// What the job would add to each gauge if we did not hold it. A held job is narrowed on its
+    /// release, so only its smallest size matters.
     fn asks(&mut self, job: &Job) -> Map<GaugeId, u64> {
-        let active = Job { controls: Controls { held: false, ..job.controls }, ..job.clone() };
+        let node_cap = if job.controls.held { 1 } else { job.controls.node_cap };
+        let controls = Controls { held: false, node_cap, ..job.controls };
+        let active = Job { controls, ..job.clone() };
         let payer = self.ledger.pools.payer_of(&job.owner);
         let (shares, _) = self.ledger.shares_of(&active, payer);
         let pools = &self.ledger.pools;
