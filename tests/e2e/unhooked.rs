@@ -19,6 +19,7 @@ fn a_requeued_job_waits_for_its_place() {
         job
     });
     let current = alice.sbatch("").accepted();
+    current.wait_for_state("RUNNING");
 
     let hurry = format!("scontrol requeue {hurried}; scontrol update job={hurried} StartTime=now");
     alice.run(&hurry).succeeded();
@@ -85,6 +86,7 @@ fn a_requeued_array_comes_back_within_the_limit() {
     running(&cluster, 2);
     array.cancel();
     let other = alice.sbatch("").accepted();
+    other.wait_for_state("RUNNING");
     alice.run(&format!("scontrol requeue {array}; scontrol update job={array} StartTime=now"));
     cluster.wait_until("one task runs and five are kept back", || {
         let reasons = ["QuotaUserJobs", "JobArrayTaskLimit"];
@@ -170,10 +172,8 @@ fn a_lowered_limit_holds_the_youngest_pending_jobs_and_spares_running_ones() {
     cluster.set_policy("[user.'*']\njobs = 2");
     started.finish();
     running(&cluster, 2);
-    assert_eq!(
-        [oldest, middle, youngest].each_ref().map(Job::state),
-        ["RUNNING", "RUNNING", "PENDING"]
-    );
+    let states = [oldest, middle, youngest].each_ref().map(Job::state);
+    assert_eq!(states, ["RUNNING", "RUNNING", "PENDING"], "{}", cluster.report());
 }
 
 #[test]
@@ -185,9 +185,10 @@ fn usage_holds_and_caps_outlive_a_restart_a_crash_and_a_reconfigure() {
     let requeued = carol.sbatch("").accepted();
     requeued.finish();
     let carols = [(); 2].map(|()| carol.sbatch("").accepted());
+    running(&cluster, 4);
     carol
         .run(&format!("scontrol requeue {requeued}; scontrol update job={requeued} StartTime=now"));
-    running(&cluster, 4);
+    requeued.wait_for_reason("QuotaUserJobs");
 
     let crash = || {
         cluster.wait_for_saved_state();

@@ -111,7 +111,7 @@ fn a_held_job_may_grow_but_not_until_it_could_never_fit() {
     let cluster = Cluster::with_policy("on_limit = 'hold'\n[user.'*']\njobs = 1\ncpus = 6");
     let alice = cluster.user("alice");
     let first = alice.sbatch("").accepted();
-    let job = alice.sbatch("-N1-4 --ntasks-per-node=2").accepted();
+    let job = alice.sbatch("-N1-4 -c2").accepted();
     refused(&cluster, "QuotaUserCpus", || update(&alice, &job, "NumNodes=4-4"));
     update(&alice, &job, "NumNodes=3-4").succeeded();
     first.finish();

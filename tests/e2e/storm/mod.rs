@@ -143,7 +143,7 @@ fn drain(cluster: &Cluster) -> Diary {
             (shortest, shrank) = (queue.len(), Instant::now());
         }
         let stuck = shrank.elapsed() > Duration::from_secs(90);
-        assert!(!stuck, "jobs are left waiting\n{}\n{}", cluster.report(), kept(cluster));
+        assert!(!stuck, "jobs are left waiting: {queue:#?}\n{}", kept(cluster));
         for job in queue.iter().filter(|job| job.state == "PENDING") {
             users::stop_holding_back(&cluster.user(&job.user), job, &mut diary);
         }
