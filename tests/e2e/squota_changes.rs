@@ -116,8 +116,8 @@ fn release_all_undoes_our_holds_and_caps_once_the_plugin_is_gone() {
     let array = cluster.user("bob").sbatch("--array=1-9%4").accepted();
     let ranged = carol.sbatch("-N1-4 --begin=tomorrow").accepted();
     ranged.wait_for_reason("BeginTime");
-    array.task(2).wait_for_state("RUNNING");
-    assert!(ranged.field("NumNodes").ends_with("-2"));
+    array.task(1).wait_for_state("RUNNING").finish();
+    array.task(3).wait_for_state("RUNNING");
     assert_eq!(array.task(9).field("ArrayTaskThrottle"), "2");
     let note = format!("update JobId={} AdminComment='ticket 12 | {}'", held.id, "[quota:1 held]");
 
@@ -132,10 +132,14 @@ fn release_all_undoes_our_holds_and_caps_once_the_plugin_is_gone() {
     held.wait_for_state("RUNNING");
     pair.component(1).wait_for_state("RUNNING");
     held_array.task(3).wait_for_state("RUNNING");
-    assert!(open.field("NumNodes").ends_with("-4"));
-    array.task(4).wait_for_state("RUNNING");
+    // scontrol does not always show a pending job's maximum.
+    for (job, cap) in [(&open, 1), (&ranged, 2)] {
+        cluster
+            .controller()
+            .wait_for_log(&format!("max_nodes from {cap} to 4 for JobId={}", job.id));
+    }
+    array.task(5).wait_for_state("RUNNING");
     assert_eq!(array.task(9).field("ArrayTaskThrottle"), "4");
-    assert!(ranged.field("NumNodes").ends_with("-4"));
     admin.squeue(&format!("-j {} -O tres-alloc:", ranged.id)).says("node=1");
     admin.squeue("-h -O Admin_Comment:").says("ticket 12 |\n").does_not_say("quota");
     assert_eq!(also_hers.field("Priority"), "0");

@@ -39,7 +39,6 @@ struct State {
     /// When each look-up under way began, and whether it is a refresh.
     running: HashMap<u32, (Instant, bool)>,
     threads: usize,
-    handles: Vec<JoinHandle<()>>,
     changes: HashMap<u32, Arc<Identity>>,
 }
 
@@ -123,18 +122,6 @@ impl Directory {
         self.0.state.lock().entries.values_mut().for_each(|entry| entry.fresh_until = None);
     }
 
-    /// Drops the queued look-ups and joins the threads. False if one still hangs after `patience`,
-    /// in which case this code must stay loaded.
-    pub fn drain(&self, patience: Duration) -> bool {
-        let mut state = self.0.state.lock();
-        let State { entries, first_time, stale, .. } = &mut *state;
-        for uid in first_time.drain(..).chain(stale.drain(..)) {
-            entries.entry(uid).and_modify(|entry| entry.pending = false);
-        }
-        self.0.answered.wait_while_for(&mut state, |state| state.threads > 0, patience);
-        state.threads == 0 && state.handles.drain(..).all(|thread| thread.join().is_ok())
-    }
-
     /// Starts threads for the backlog, not counting those that are stuck.
     fn staff(&self, state: &mut State) {
         let refreshes = state.stale.len().min(MAX_REFRESHING - state.refreshing());
@@ -149,10 +136,8 @@ impl Directory {
     fn add_thread(&self, state: &mut State) {
         let shared = self.0.clone();
         if state.threads < MAX_THREADS
-            && let Ok(thread) = spawn_without_signals("quota-names", move || shared.work())
+            && spawn_without_signals("quota-names", move || shared.work()).is_ok()
         {
-            state.handles.retain(|thread| !thread.is_finished());
-            state.handles.push(thread);
             state.threads += 1;
         }
     }
@@ -201,7 +186,6 @@ impl Shared {
             self.answered.notify_all();
         }
         state.threads -= 1;
-        self.answered.notify_all();
     }
 }
 

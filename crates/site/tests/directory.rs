@@ -23,24 +23,28 @@ enum Answer {
 
 /// Everyone is in group 100 until told otherwise.
 #[derive(Clone, Default)]
-struct Service(Arc<(Mutex<HashMap<u32, Answer>>, Condvar, Mutex<usize>)>);
+struct Service {
+    answers: Arc<Mutex<HashMap<u32, Answer>>>,
+    changed: Arc<Condvar>,
+    calls: Arc<Mutex<usize>>,
+}
 
 impl Service {
     fn set(&self, uid: u32, answer: Answer) {
-        self.0.0.lock().insert(uid, answer);
-        self.0.1.notify_all();
+        self.answers.lock().insert(uid, answer);
+        self.changed.notify_all();
     }
 
     fn calls(&self) -> usize {
-        *self.0.2.lock()
+        *self.calls.lock()
     }
 }
 
 impl NameService for Service {
     fn user(&self, uid: u32) -> io::Result<Option<Identity>> {
-        let mut answers = self.0.0.lock();
-        *self.0.2.lock() += 1;
-        self.0.1.wait_while(&mut answers, |answers| answers.get(&uid) == Some(&Answer::Hangs));
+        let mut answers = self.answers.lock();
+        *self.calls.lock() += 1;
+        self.changed.wait_while(&mut answers, |answers| answers.get(&uid) == Some(&Answer::Hangs));
         match *answers.get(&uid).unwrap_or(&Answer::InGroup(100)) {
             Answer::InGroup(gid) => Ok(Some(Identity {
                 user: Named::nameless(uid),
@@ -86,7 +90,6 @@ fn hung_look_ups_delay_no_other_user_and_land_when_they_return() {
 
     service.set(7, Answer::InGroup(5));
     refresh_until(&directory, || directory.take_changes().iter().any(|who| who.user.id == 7));
-    assert!(!directory.drain(BRIEF));
 }
 
 #[test]
@@ -110,10 +113,12 @@ fn an_outage_keeps_what_was_known_and_a_real_change_is_reported() {
         assert_eq!(directory.take_changes(), []);
         assert_eq!(directory.get(1, LONG).unwrap(), known);
         service.set(1, answer);
+        // A second look-up starts only once the first has been taken in.
         let calls = service.calls();
-        directory.expire();
-        refresh_until(&directory, || service.calls() > calls);
-        assert!(directory.drain(LONG));
+        refresh_until(&directory, || {
+            directory.expire();
+            service.calls() >= calls + 2
+        });
     }
     assert_eq!(directory.take_changes()[0].groups[0].id, 200);
 }

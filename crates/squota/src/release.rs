@@ -53,7 +53,7 @@ pub fn run(out: Output) -> Result<()> {
         match record.undo(marker, &mut outcome) {
             Ok(()) => {}
             // A short job can be over before its marker has gone.
-            Err(error) if error.to_string().contains("already finished") => {}
+            Err(error) if has_ended(&error) => {}
             Err(error) if is_denial(&error) => bail!("only root or SlurmUser may release all jobs"),
             Err(error) => {
                 outcome.failed += 1;
@@ -67,6 +67,10 @@ pub fn run(out: Output) -> Result<()> {
     })?;
     ensure!(outcome.failed == 0, Reported);
     Ok(())
+}
+
+fn has_ended(error: &anyhow::Error) -> bool {
+    error.to_string().contains("already finished")
 }
 
 fn is_denial(error: &anyhow::Error) -> bool {
@@ -97,7 +101,13 @@ impl<'a> Record<'a> {
         // Rewriting the comment unchanged proves the right to finish, before anything is undone.
         update(format!("AdminComment={}", self.comment))?;
         if let Some(throttle) = marker.throttle.filter(|_| self.pending) {
-            update(format!("ArrayTaskThrottle={throttle}"))?;
+            // Newer Slurms take a throttle only for the whole array, ended tasks and all.
+            let array = self.id.split('_').next().unwrap_or_default();
+            let whole = [format!("JobId={array}"), format!("ArrayTaskThrottle={throttle}")];
+            match slurm::run("scontrol", &["update", &whole[0], &whole[1]]) {
+                Err(error) if !has_ended(&error) => return Err(error),
+                _ => {}
+            }
             outcome.uncapped += 1;
         }
         if let Some(own) = marker.max_nodes.filter(|_| self.pending) {
