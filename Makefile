@@ -12,7 +12,7 @@ export QUOTA_FAULTY_PLUGIN := $(abspath $(TARGET))/faulty/job_submit_quota.so
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 
-.PHONY: all demo demo-shell faulty-plugin test e2e clients lint bench install uninstall deb rpm clean
+.PHONY: all demo demo-shell faulty-plugin test e2e clients lint fuzz bench install uninstall deb rpm clean
 .NOTPARALLEL:
 
 all: setup-build
@@ -66,6 +66,9 @@ uninstall:
 
 deb rpm: %: setup-% all
 	packaging/$@ $(VERSION) $(TARGET)/packages
+
+fuzz:
+	fuzz/run 600
 
 clean:
 	$(CARGO) clean

@@ -103,9 +103,16 @@ impl PolicyWatch {
     }
 
     fn start(&mut self) {
+        let found = self.read();
         let copy = self.last_good.read().and_then(|texts| {
-            let load = |texts: Texts| Ok((texts.load().policy.map_err(io::Error::other)?, texts));
-            texts.map(load).transpose()
+            let Some(texts) = texts else { return Ok(None) };
+            let policy = match &found {
+                Ok(Some(Loaded { policy: Ok(same), texts: read, .. })) if *read == texts => {
+                    same.clone()
+                }
+                _ => texts.load().policy.map_err(io::Error::other)?,
+            };
+            Ok(Some((policy, texts)))
         });
         self.had_policy = !matches!(copy, Ok(None));
         match copy {
@@ -115,7 +122,6 @@ impl PolicyWatch {
                 self.last_good.path.display()
             )),
         }
-        let found = self.read();
         self.look();
         let fresh = |path: &PathBuf| {
             let age = fs::metadata(path).and_then(|m| m.modified()).ok()?.elapsed().ok()?;
