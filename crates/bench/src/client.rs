@@ -134,6 +134,7 @@ unsafe extern "C" {
 
 /// The child's side.
 pub fn serve() -> Result<()> {
+    nix::sys::prctl::set_pdeathsig(nix::sys::signal::SIGKILL)?;
     bench_init();
     for line in stdin().lines() {
         let tally = submit(serde_json::from_str(&line?)?)?;

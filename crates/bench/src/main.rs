@@ -53,6 +53,9 @@ struct Options {
     /// The longest wait for the machine to fall idle before a measurement, in seconds
     #[arg(long, default_value_t = 60)]
     settle: u64,
+    /// Keep the long queues here for later runs; it must be on the file system of TMPDIR
+    #[arg(long, value_name = "DIR")]
+    keep_queues: Option<PathBuf>,
     /// A gzipped log of a 240-CPU cluster in Standard Workload Format: HPC2N-2002-2.2-cln.swf.gz
     #[arg(long)]
     trace: Option<PathBuf>,
@@ -123,7 +126,8 @@ fn main() -> Result<()> {
     }
 
     describe_machine()?;
-    let mut bench = Bench { options, queues: Queues::new(&[jobs / 10, jobs / 2, jobs]) };
+    let queues = Queues::new(&[jobs / 10, jobs / 2, jobs], options.keep_queues.clone());
+    let mut bench = Bench { options, queues };
     let mut failed = Vec::new();
     for section in sections {
         let start = Instant::now();

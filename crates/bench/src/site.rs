@@ -1,14 +1,12 @@
 //! The site that is measured: its users, the peers that limit them, and its long queues.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use quota_sandbox::{Builder, Cluster};
-use tempfile::TempDir;
+use quota_sandbox::{Builder, Cluster, slurm_version};
 
 use crate::client::{Batch, Client};
 use crate::probes::held_jobs;
@@ -111,20 +109,34 @@ pub fn wait_for_holds(cluster: &Cluster, count: usize) {
 /// That is quicker than filling each, and the only way to fill the Lua peer at all.
 pub struct Queues {
     sizes: Vec<usize>,
-    saved: BTreeMap<usize, TempDir>,
+    /// Where they are kept between runs, if anywhere.
+    kept_in: Option<PathBuf>,
+    /// The cluster that they were submitted to, whose folder otherwise keeps them.
+    source: Option<Cluster>,
 }
 
 impl Queues {
-    pub fn new(sizes: &[usize]) -> Self {
-        Self { sizes: sizes.to_vec(), saved: BTreeMap::new() }
+    pub fn new(sizes: &[usize], kept_in: Option<PathBuf>) -> Self {
+        Self { sizes: sizes.to_vec(), kept_in, source: None }
     }
 
-    fn fill(&mut self) -> Result<()> {
-        eprintln!("bench: submitting queues of {:?} jobs", self.sizes);
-        let cluster = Peer::Plain.start();
+    fn folder(&self, source: &Cluster, size: usize) -> PathBuf {
+        let (major, minor) = slurm_version();
+        self.kept_in
+            .as_deref()
+            .unwrap_or(source.dir())
+            .join(format!("{size}-jobs-{major}.{minor:02}"))
+    }
+
+    fn fill(&self) -> Result<Cluster> {
+        let start = Instant::now();
+        let cluster = Peer::Plain.site().conf("SchedulerParameters=defer").without_slurmd().start();
         let mut clients = [Client::connect(&cluster)?, Client::connect(&cluster)?];
         let mut queued = 0;
         for &size in &self.sizes {
+            if queued > 0 {
+                cluster.controller().start();
+            }
             // Each client submits for its half of the owners.
             for (client, owners) in clients.iter_mut().zip(users(OWNERS).chunks(OWNERS / 2)) {
                 let batch = Batch::new(&cluster, owners, (size - queued) / 2);
@@ -135,12 +147,10 @@ impl Queues {
             }
             queued = size;
             cluster.controller().stop();
-            let saved = tempfile::Builder::new().prefix("slurm-queue-").tempdir()?;
-            link_jobs(&cluster.path("state"), saved.path())?;
-            self.saved.insert(size, saved);
-            cluster.controller().start();
+            link_jobs(&cluster.path("state"), &self.folder(&cluster, size))?;
+            eprintln!("bench: made a queue of {size} jobs after {} s", start.elapsed().as_secs());
         }
-        Ok(())
+        Ok(cluster)
     }
 
     /// Restarts the controller with `size` jobs in `backlog`, in place of whatever it had.
@@ -148,11 +158,12 @@ impl Queues {
         if size == 0 {
             return Ok(());
         }
-        if self.saved.is_empty() {
-            self.fill()?;
+        if self.source.is_none() && !self.folder(cluster, size).join("job_state").exists() {
+            self.source = Some(self.fill()?);
         }
+        let queue = self.folder(self.source.as_ref().unwrap_or(cluster), size);
         cluster.controller().stop();
-        link_jobs(self.saved[&size].path(), &cluster.path("state"))?;
+        link_jobs(&queue, &cluster.path("state"))?;
         cluster.controller().start();
         Ok(())
     }
@@ -160,7 +171,7 @@ impl Queues {
 
 /// Hard links are enough, as Slurm replaces these files and never writes into them.
 fn link_jobs(from: &Path, to: &Path) -> Result<()> {
-    let script = r#"rm -rf "$2"/job_state* "$2"/hash.* && cp -al "$1"/job_state "$1"/hash.* "$2""#;
+    let script = r#"mkdir -p "$2" && rm -rf "$2"/job_state* "$2"/hash.* && cp -al "$1"/hash.* "$1"/job_state "$2""#;
     let status = Command::new("sh").args(["-c", script, "sh"]).arg(from).arg(to).status()?;
     ensure!(status.success(), "could not copy the jobs in {}", from.display());
     Ok(())
