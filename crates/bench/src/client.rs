@@ -53,23 +53,27 @@ pub struct Tally {
     pub notices: usize,
     /// Refusals by a limit, ours or Slurm's.
     pub refused: usize,
-    /// Any other failure.
-    pub failed: usize,
+    /// Slurm's error number for each other failure.
+    pub failures: Vec<i32>,
     /// The time that each call took.
     pub seconds: Vec<f64>,
 }
 
 impl Tally {
-    pub fn all_accepted(self) -> Result<Self> {
-        let Self { refused, failed, .. } = self;
-        ensure!(refused + failed == 0, "{refused} submissions were refused and {failed} failed");
+    fn expect(self, unwanted: usize, outcome: &str) -> Result<Self> {
+        ensure!(self.failures.is_empty(), "submissions failed with errors {:?}", self.failures);
+        ensure!(unwanted == 0, "{unwanted} of {} submissions were {outcome}", self.seconds.len());
         Ok(self)
     }
 
+    pub fn all_accepted(self) -> Result<Self> {
+        let refused = self.refused;
+        self.expect(refused, "refused")
+    }
+
     pub fn all_refused(self) -> Result<Self> {
-        let (accepted, failed) = (self.accepted.len(), self.failed);
-        ensure!(accepted + failed == 0, "{accepted} submissions were accepted and {failed} failed");
-        Ok(self)
+        let accepted = self.accepted.len();
+        self.expect(accepted, "accepted")
     }
 }
 
@@ -155,11 +159,12 @@ fn submit(batch: Batch) -> Result<Tally> {
         let outcome = unsafe {
             bench_submit(uid, gid, partition, script, cpus, minutes, deferred, choose_hold, &mut id)
         };
+        let error = nix::errno::Errno::last_raw();
         tally.seconds.push(call.elapsed().as_secs_f64());
         match outcome {
             ACCEPTED | ACCEPTED_WITH_NOTICE => tally.accepted.push(id),
             REFUSED => tally.refused += 1,
-            _ => tally.failed += 1,
+            _ => tally.failures.push(error),
         }
         tally.notices += usize::from(outcome == ACCEPTED_WITH_NOTICE);
         if start.elapsed() > batch.time {

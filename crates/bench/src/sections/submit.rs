@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use quota_sandbox::Cluster;
 
 use crate::Bench;
@@ -106,7 +106,8 @@ fn at_size(bench: &mut Bench, size: usize) -> Result<()> {
         // Steps that are coprime with the count give each case ever different neighbours.
         let step = [1, 3, 5, 7][round % 4];
         for turn in 0..cases.len() {
-            cases[(round + turn * step) % cases.len()].take_turn()?;
+            let case = &mut cases[(round + turn * step) % cases.len()];
+            case.take_turn().with_context(|| format!("{}, at {size} jobs", case.name))?;
         }
     }
     ensure!(held_jobs(quota, &format!("-u {HELD}")) > 0, "the jobs to be held were not");
