@@ -165,6 +165,9 @@ impl Queues {
         cluster.controller().stop();
         link_jobs(&queue, &cluster.path("state"))?;
         cluster.controller().start();
+        cluster.wait_until("the nodes are back", || {
+            cluster.admin().run("sinfo -h -p live -o %T").stdout.trim() == "idle"
+        });
         Ok(())
     }
 }
