@@ -66,6 +66,9 @@ static bool is_stalled(job_record_t *job)
 	case WAIT_HELD:
 	case WAIT_HELD_USER:
 		return false;
+	/* Without slurmdbd, 23.11 gives every job this reason, and backfill starts it all the same. */
+	case FAIL_ACCOUNT:
+		return job->priority && (accounting_enforce & ACCOUNTING_ENFORCE_ASSOCS);
 	default:
 		return job->priority;
 	}

@@ -31,6 +31,9 @@ const IDLE_PAUSE: Duration = Duration::from_millis(100);
 /// A pass with a long backlog stops after this, so that jobs that have ended are noticed meanwhile.
 const LONGEST_PASS: Duration = Duration::from_millis(40);
 
+/// Rounds of judging that change nothing, after which the rest can wait for the next pass.
+const MOST_ROUNDS: u32 = 4;
+
 /// Jobs judged for each turn with our mutex.
 const THOUGHTS: usize = 64;
 
@@ -89,7 +92,7 @@ fn look(sweep: &mut Sweep, generation: Generation) -> Option<()> {
 
 /// Holds and releases. Returns whether nothing is left to do.
 fn govern(generation: Generation) -> Option<bool> {
-    let start = Instant::now();
+    let (start, mut rounds) = (Instant::now(), 0);
     while start.elapsed() < LONGEST_PASS {
         let mut state = STATE.lock();
         if !may_govern(&mut state, generation) {
@@ -107,8 +110,11 @@ fn govern(generation: Generation) -> Option<bool> {
                 slurm::announce_changes(loosened);
             }
             thread::sleep(BREATH);
-        } else if !thinking && !thoughts {
-            return Some(true);
+        } else if !thinking {
+            rounds += 1;
+            if !thoughts || rounds == MOST_ROUNDS {
+                return Some(true);
+            }
         }
     }
     Some(false)

@@ -1,7 +1,9 @@
 //! The product on a real Slurm, a module for each feature. `make test` builds what these need;
 //! `make e2e ONLY=name` runs some of them.
 
+mod fairness;
 mod faults;
+mod holding;
 mod identity;
 mod limits;
 mod narrowing;

@@ -7,13 +7,16 @@ use smallvec::SmallVec;
 use super::ledger::Ledger;
 use super::pools::{GaugeId, PayerId};
 use super::trial::{Scale, Tally, Trial, Venue};
-use super::verdict::{Decision, Grant, Terms, Verdict};
+use super::verdict::{Decision, Grant, Order, Terms, Verdict};
 use crate::charge::{Sizing, last_true};
 use crate::job::Job;
 
 /// A job with no `-N` stays uncapped while the most it could take leaves its owner under one
 /// part in this many of each limit.
 const WELL_WITHIN: u128 = 10;
+
+/// The most ways of giving each component of a heterogeneous job one partition that are tried.
+const MOST_CHOICES: usize = 32;
 
 /// One component, in the partitions that are still open to it.
 struct Part<'a> {
@@ -27,6 +30,43 @@ struct Part<'a> {
 impl Ledger {
     /// `jobs` is one job, or the components of a heterogeneous one. None may be in the totals.
     pub(super) fn decide(&mut self, jobs: &[Job], terms: Terms) -> Decision {
+        let mut best = self.decide_in_order(jobs, terms);
+        let choices = jobs.iter().map(|job| job.request.partitions.len().max(1));
+        let choices = choices.fold(1, usize::saturating_mul).min(MOST_CHOICES);
+        if jobs.len() == 1 || choices == 1 {
+            return best;
+        }
+        // A component with a list of partitions may have taken the only room that a later one has.
+        for mut choice in 0..choices {
+            if best.verdict.admits() {
+                break;
+            }
+            let mut pick = |job: &Job| {
+                let listed = &job.request.partitions;
+                let partitions = (listed.len() > 1).then(|| {
+                    let name = Arc::clone(&listed[choice % listed.len()]);
+                    choice /= listed.len();
+                    [name].into_iter().collect()
+                });
+                Grant { partitions, ..Grant::default() }
+            };
+            let picks: Vec<_> = jobs.iter().map(&mut pick).collect();
+            let narrowed = jobs.iter().zip(&picks).map(|(job, it)| {
+                Order { controls: job.controls, ..it.order(job.id) }.applied_to(job.clone())
+            });
+            let mut decision = self.decide_in_order(&narrowed.collect::<Vec<_>>(), terms);
+            if decision.verdict.rank() < best.verdict.rank() {
+                for (grant, pick) in decision.grants.iter_mut().zip(picks) {
+                    grant.partitions = pick.partitions.filter(|_| decision.verdict.admits());
+                }
+                best = decision;
+            }
+        }
+        best
+    }
+
+    /// Each component takes what the ones before it have left.
+    fn decide_in_order(&mut self, jobs: &[Job], terms: Terms) -> Decision {
         let payers: SmallVec<[PayerId; 1]> = jobs.iter().map(|job| self.seat_job(job)).collect();
         let venues: SmallVec<[_; 1]> =
             jobs.iter().zip(&payers).map(|(job, &payer)| self.venues(job, payer)).collect();
@@ -137,7 +177,8 @@ impl<'a> Part<'a> {
             }
             venues.retain(|(_, trial)| trial.verdict.rank() <= best.rank());
             decision.oversize |= oversize;
-            if best.rank() > decision.verdict.rank() {
+            // A later component's figures include those before it.
+            if best.rank() >= decision.verdict.rank() {
                 decision.verdict = best;
             }
         }

@@ -10,18 +10,23 @@ use smallvec::SmallVec;
 
 use super::Engine;
 use super::ledger::{Class, Notes};
-use super::pools::Reservation;
+use super::pools::GaugeId;
 use super::verdict::{Decision, Grant, Order, Terms, Verdict};
+use crate::Set;
 use crate::job::{Age, Controls, Dependency, Family, Job, JobId, Timestamp};
-use crate::limit::{Limit, Scope};
+use crate::limit::Limit;
 use crate::policy::OnLimit;
 use crate::token::Token;
 
 /// How far into a line to look past jobs that reserve nothing.
 const LOOKAHEAD: u8 = 16;
 
-/// After this many holds, a job that has lost its spare room is let off `queued`.
-const HOLDS_FOR_QUEUED: u8 = 2;
+/// After this many holds, a job that has lost its spare room is let off `queued`, and an array
+/// passes no older held job.
+const FEW_HOLDS: u8 = 2;
+
+/// A job that has given way or yielded rests for 2 s, and twice as long each time, up to this.
+const LONGEST_REST: Timestamp = 256;
 
 /// A record, against what the engine was last told of it.
 pub enum Fresh {
@@ -84,11 +89,22 @@ pub(super) struct Agenda {
     /// A head was passed over since the last time that none was.
     skipped: bool,
     thorough_at: Timestamp,
+    /// Gauges whose reservation has been given up since then.
+    vacated: Set<GaugeId>,
 }
 
 impl Agenda {
     pub(super) fn stir(&mut self) {
         self.stirred = true;
+    }
+
+    pub(super) fn vacate(&mut self, gauge: GaugeId) {
+        self.vacated.insert(gauge);
+        self.stir();
+    }
+
+    pub(super) fn is_vacated(&self, gauge: GaugeId) -> bool {
+        self.vacated.contains(&gauge)
     }
 
     pub(super) fn note(&mut self, job: &Job) {
@@ -163,19 +179,18 @@ impl Engine {
     /// Makes the next change that is still wanted, if there is one.
     pub fn act(&mut self, records: &mut impl Records) {
         let Some(item) = self.agenda.to_change.pop_first() else { return };
-        let next = self.next_in_line(item);
+        let (id, next) = (item.job().id, self.next_in_line(item));
+        if !matches!(item.stage, Stage::Review | Stage::Label) && self.awaits_next_round(id) {
+            return;
+        }
         let step = self.consider_afresh(item, records);
         if step.stage(item.stage) != item.stage {
             self.agenda.to_change.insert(Item { stage: Stage::Borrow, ..item });
             return;
         }
-        let id = item.job().id;
         let releases = step.orders.iter().any(|(order, _)| order.id == id && !order.controls.held);
-        let reserved =
-            releases && self.ledger.get(id).cloned().is_some_and(|it| self.unreserve(&it));
         self.carry_out(step, records);
-        // What it had reserved goes to the oldest of all lines, which takes another round to find.
-        self.agenda.to_change.extend(next.filter(|_| releases && !reserved));
+        self.agenda.to_change.extend(next.filter(|_| releases));
     }
 
     /// Judges one active job at once, for a hook that has the write lock.
@@ -245,7 +260,16 @@ impl Engine {
             _ => Age::OLDEST,
         };
         let rested = entries().all(|entry| entry.notes.rests_until <= self.ledger.now);
-        Terms { age, arriving: false, may_borrow: !held || (ready && rested) }
+        Terms {
+            age,
+            arriving: false,
+            may_borrow: !held || (ready && rested),
+            most_slots: unit.first().filter(|_| !held && !rested).map_or(u32::MAX, Job::slots),
+            waits_its_turn: held
+                && is_array
+                && entries().any(|entry| entry.notes.holds >= FEW_HOLDS),
+            entitled: !held && entries().all(|entry| !entry.notes.borrower),
+        }
     }
 
     fn judge_unit(&mut self, unit: &[Job]) -> Decision {
@@ -265,6 +289,7 @@ impl Engine {
             return;
         }
         (agenda.stirred, agenda.skipped) = (false, !thorough);
+        agenda.vacated.clear();
         if thorough {
             agenda.thorough_at = ledger.now;
         }
@@ -331,12 +356,15 @@ impl Engine {
         let is_queued = |gauge: usize| gauges[gauge].limit == Limit::Queued;
         match &decision.verdict {
             Verdict::Admit | Verdict::Borrow(_) => {
-                let borrower = decision.verdict != Verdict::Admit;
-                self.amend_notes(unit, |notes| notes.borrower = borrower);
-                Step::admitting(unit, decision)
+                let step = Step::admitting(unit, decision);
+                // Otherwise the verdict is on what it would become, and not on what it is.
+                if step.orders.is_empty() {
+                    self.amend_notes(unit, |notes| notes.borrower = step.borrows);
+                }
+                step
             }
             Verdict::Wait(_)
-                if notes.holds >= HOLDS_FOR_QUEUED
+                if notes.holds >= FEW_HOLDS
                     && !matches!(unit[0].family, Family::Array { .. })
                     && decision.obstacles.iter().all(|breach| is_queued(breach.gauge)) =>
             {
@@ -349,10 +377,7 @@ impl Engine {
     fn consider_held(&mut self, unit: &[Job], decision: &Decision, stage: Stage) -> Step {
         let its_turn = !matches!(stage, Stage::Review | Stage::Label);
         if its_turn && decision.verdict.admits() {
-            return Step {
-                borrows: decision.verdict != Verdict::Admit,
-                ..Step::admitting(unit, decision)
-            };
+            return Step::admitting(unit, decision);
         }
         let never = matches!(decision.verdict, Verdict::Never(_));
         let doomed = unit[0].pending().is_some_and(|it| it.dependency == Dependency::Failed);
@@ -376,44 +401,10 @@ impl Engine {
             let ledger = &mut self.ledger;
             if let Some(line) = ledger.get(unit[0].id).and_then(|entry| entry.line()) {
                 let obstacle = (breach, &ledger.pools.gauges[breach.gauge]);
-                ledger.lines.note_obstacle(&line, unit[0].age(), obstacle, ledger.spare.view);
+                ledger.lines.note_obstacle(&line, &unit[0], obstacle, ledger.spare.view);
             }
         }
         step
-    }
-
-    /// Reserves the limits that a held job fails. Returns whether that stops the rest of its line.
-    fn reserve(&mut self, unit: &[Job], decision: &Decision) -> bool {
-        let age = unit[0].age();
-        let gauges = &self.ledger.pools.gauges;
-        let own_limit = decision.obstacles.iter().any(|it| gauges[it.gauge].scope <= Scope::User);
-        // Jobs' ending would not bring it under a soft limit that it exceeds alone.
-        let worth_waiting_for = |breach: &&super::Breach| {
-            let gauge = &gauges[breach.gauge];
-            let hopeless = breach.soft && gauge.bound.soft.is_some_and(|soft| breach.asked > soft);
-            !hopeless && (gauge.scope == Scope::User || !own_limit)
-        };
-        let wanted: SmallVec<[_; 2]> =
-            decision.obstacles.iter().filter(worth_waiting_for).copied().collect();
-        let stops_line = wanted.iter().any(|breach| gauges[breach.gauge].limit != Limit::Queued);
-        let mut news = false;
-        for job in unit {
-            let Some(entry) = self.ledger.entries.get(&job.id) else { continue };
-            for share in entry.shares.iter() {
-                for &id in &self.ledger.pools.seat(share.seat).gauges.clone() {
-                    let held = &mut self.ledger.pools.gauges[id].reservation;
-                    let own = wanted.iter().find(|breach| breach.gauge == id);
-                    let own = own.map(|breach| Reservation { job: age, amount: breach.asked });
-                    if held.is_none_or(|made| made.job == age || (own.is_some() && age < made.job))
-                    {
-                        news |= std::mem::replace(held, own) != own;
-                    }
-                }
-            }
-        }
-        // Arrays make room for it, and jobs that were behind it may go.
-        self.agenda.stirred |= news;
-        stops_line
     }
 
     fn carry_out(&mut self, step: Step, records: &mut impl Records) {
@@ -426,12 +417,17 @@ impl Engine {
                 notes.swapped |= hold == Hold::Swaps;
                 notes.rests_stalled = entry.job.pending().is_some_and(|pending| pending.stalled);
                 if matches!(hold, Hold::GivesWay | Hold::Yields) {
-                    notes.rests_until = now + (1 << notes.holds.min(10));
+                    notes.rests = (notes.rests + 1).min(LONGEST_REST.ilog2() as u8);
+                    notes.rests_until = now + (1 << notes.rests);
                 }
             }
+            let shrinks = (1..entry.job.slots()).contains(&order.controls.throttle_cap);
+            if shrinks && entry.open_slots() > 0 {
+                // What it gives up can change what others wait for, and so come straight back to it.
+                notes.rests_until = notes.rests_until.max(now + 1);
+            }
             notes.cause = order.shown;
-            notes.borrower =
-                !order.controls.held && if was_held { step.borrows } else { notes.borrower };
+            notes.borrower = !order.controls.held && (step.borrows || notes.borrower);
             self.ledger.refile(order.id, |old| *old = notes);
             self.take(order.id, records.apply(&order));
         }
@@ -466,7 +462,8 @@ impl Step {
 
     pub(super) fn admitting(unit: &[Job], decision: &Decision) -> Self {
         let orders = decision.grants.iter().zip(unit).map(|(grant, job)| grant.order(job.id));
-        Self::of(orders.map(|order| (order, Hold::Not)), unit)
+        let borrows = decision.verdict != Verdict::Admit;
+        Self { borrows, ..Self::of(orders.map(|order| (order, Hold::Not)), unit) }
     }
 
     pub(super) fn holding(unit: &[Job], cause: Option<Token>, hold: Hold) -> Self {

@@ -38,9 +38,12 @@ pub struct Notes {
     pub never: bool,
     /// How often the governor has held it.
     pub holds: u8,
+    /// How often that was to give way or to yield.
+    pub rests: u8,
     /// It has given its place to a job in another partition.
     pub swapped: bool,
-    /// Until then it neither borrows nor takes a place that it cannot use yet.
+    /// Until then a held job neither borrows nor takes a place that it cannot use yet, and an
+    /// array does not grow.
     pub rests_until: Timestamp,
     /// Slurm would not start it when it yielded, which a held job no longer shows.
     pub rests_stalled: bool,
@@ -252,17 +255,6 @@ impl Ledger {
         }
     }
 
-    /// Withdraws the reservations that `holder` made on the gauges of this entry.
-    pub(super) fn withdraw(pools: &mut Pools, entry: &Entry, holder: JobId) -> bool {
-        let mut withdrawn = false;
-        for share in entry.shares.iter() {
-            pools.each_total(share.seat, |gauge| {
-                withdrawn |= gauge.reservation.take_if(|made| made.job.id == holder).is_some();
-            });
-        }
-        withdrawn
-    }
-
     fn index(&mut self, entry: &Entry, add: bool) {
         let (job, age) = (&entry.job, entry.job.age());
         move_gauges(&mut self.pools, entry, add);
@@ -303,6 +295,9 @@ fn move_gauges(pools: &mut Pools, entry: &Entry, add: bool) {
         pools.each_total(share.seat, |gauge| {
             let amount = entry.uses(share, gauge.limit);
             shift(&mut gauge.used, amount);
+            if entry.notes.borrower && matches!(entry.class, Class::Waiting | Class::Dormant) {
+                shift(&mut gauge.borrowed, amount);
+            }
             match entry.class {
                 Class::Dormant => shift(&mut gauge.dormant, amount),
                 Class::Held => shift(&mut gauge.held, share.charge[gauge.limit]),

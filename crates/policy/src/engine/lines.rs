@@ -7,7 +7,7 @@ use super::ledger::{Entry, toggle};
 use super::pools::{Gauge, GaugeId, PayerId};
 use super::verdict::Breach;
 use crate::Map;
-use crate::job::{Age, JobId};
+use crate::job::{Age, Family, Job, JobId};
 use crate::limit::{Limit, Scope};
 use crate::request::Partitions;
 
@@ -42,7 +42,8 @@ struct Obstacle {
     head: Age,
     gauge: GaugeId,
     behind: Option<JobId>,
-    used: u128,
+    /// From this much used and reserved, it does not fit.
+    too_full: u128,
     dormant: u128,
     /// The view of the spare room that did not cover it, where one that did would admit it.
     spare_view: Option<u64>,
@@ -51,15 +52,15 @@ struct Obstacle {
 impl Obstacle {
     fn stands(&self, gauges: &[Gauge], spare_view: u64) -> bool {
         let gauge = &gauges[self.gauge];
-        match self.behind {
-            Some(holder) => gauge.reservation.is_some_and(|made| made.job.id == holder),
-            None => {
-                gauge.scope == Scope::User
-                    && gauge.used >= self.used
-                    && gauge.dormant <= self.dormant
-                    && self.spare_view.is_none_or(|view| view == spare_view)
-            }
-        }
+        let older = gauge.reservation.filter(|made| made.job < self.head);
+        let waits_as_before = match self.behind {
+            Some(holder) => older.is_some_and(|made| made.job.id == holder),
+            // The head that has reserved a pool is judged each time, as its owner's usage moves too.
+            None => gauge.scope == Scope::User && gauge.dormant <= self.dormant,
+        };
+        waits_as_before
+            && gauge.used + older.map_or(0, |made| made.amount.into()) >= self.too_full
+            && self.spare_view.is_none_or(|view| view == spare_view)
     }
 }
 
@@ -104,18 +105,29 @@ impl Lines {
     pub(super) fn note_obstacle(
         &mut self,
         key: &LineKey,
-        head: Age,
+        job: &Job,
         (breach, gauge): (&Breach, &Gauge),
         spare_view: u64,
     ) {
+        let head = job.age();
+        let bound = if breach.soft { gauge.bound.soft } else { gauge.bound.hard };
+        let too_full = (u128::from(bound.unwrap_or(0)) + 1).saturating_sub(breach.asked.into());
+        // An array fits sooner than that, in the places of its own running tasks.
+        let too_full = if matches!(job.family, Family::Array { .. }) {
+            too_full.max(gauge.used)
+        } else {
+            too_full
+        };
         if let Some(line) = self.0.get_mut(key).filter(|line| line.jobs.first() == Some(&head)) {
             line.obstacle = Some(Obstacle {
                 head,
                 gauge: breach.gauge,
                 behind: breach.behind,
-                used: gauge.used,
+                too_full,
                 dormant: gauge.dormant,
-                spare_view: (breach.soft || gauge.limit == Limit::Queued).then_some(spare_view),
+                spare_view: ((breach.soft && breach.behind.is_none())
+                    || gauge.limit == Limit::Queued)
+                    .then_some(spare_view),
             });
         }
     }

@@ -7,6 +7,7 @@ mod ledger;
 mod lines;
 mod message;
 mod pools;
+mod reserving;
 mod room;
 mod shares;
 mod spare;
@@ -185,12 +186,6 @@ impl Engine {
         if let Family::Task { array: id } | Family::Component { leader: id } = job.family {
             self.unsettled.insert(id);
         }
-    }
-
-    /// Returns whether the job had reserved anything.
-    fn unreserve(&mut self, entry: &Entry) -> bool {
-        let holder = entry.job.leader().unwrap_or(entry.job.id);
-        entry.class == Class::Held && Ledger::withdraw(&mut self.ledger.pools, entry, holder)
     }
 
     /// Brings the totals up to date with the time and with each family's records. Doing this once

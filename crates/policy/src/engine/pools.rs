@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::shares::Share;
 use crate::identity::{Identity, Named};
 use crate::job::{Age, Owner};
 use crate::limit::{Bound, Limit, Limits, Scope};
@@ -54,12 +55,14 @@ pub struct Gauge {
     pub used: u128,
     /// The part of `used` that belongs to jobs that cannot start yet.
     pub dormant: u128,
+    /// The part of `used` that belongs to borrowers that have not started.
+    pub borrowed: u128,
     /// What the jobs that we hold ask for.
     pub held: u128,
     pub reservation: Option<Reservation>,
 }
 
-/// The oldest held job that waits for a gauge, which keeps younger jobs from it.
+/// The oldest held job that has failed a gauge. Younger jobs must leave it its amount.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reservation {
     pub job: Age,
@@ -127,6 +130,11 @@ impl Pools {
 
     pub fn payer(&self, id: PayerId) -> &Payer {
         &self.payers[id as usize]
+    }
+
+    /// The gauges of each seat that an entry has a share in.
+    pub fn gauges_of(&self, shares: &[Share]) -> SmallVec<[GaugeId; 16]> {
+        shares.iter().flat_map(|share| &self.seat(share.seat).gauges).copied().collect()
     }
 
     /// Every pool that a job or a query has touched under this policy.
@@ -255,6 +263,7 @@ impl Pools {
             bound: bound.clone(),
             used: 0,
             dormant: 0,
+            borrowed: 0,
             held: 0,
             reservation: None,
         }));

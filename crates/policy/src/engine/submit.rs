@@ -4,7 +4,7 @@ use super::Engine;
 use super::ledger::{Class, Notes};
 use super::pools::GaugeId;
 use super::verdict::{Decision, Order, Terms, Verdict};
-use crate::job::{Age, Job, JobId};
+use crate::job::{Job, JobId};
 use crate::limit::Limit;
 use crate::policy::OnLimit;
 use crate::token::Token;
@@ -36,7 +36,7 @@ impl Engine {
     /// `jobs` is the submission, or its components so far; `own` are the ids that the ledger
     /// already has for those.
     pub fn judge_submission(&mut self, jobs: &[Job], own: &[JobId]) -> Decision {
-        self.judge(jobs, own, Terms { age: Age::YOUNGEST, arriving: true, may_borrow: true })
+        self.judge(jobs, own, Terms::ARRIVING)
     }
 
     /// What the site's and the user's `on_limit` make of a decision. Under `audit`, what `reject` would.

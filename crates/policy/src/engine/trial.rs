@@ -90,7 +90,8 @@ impl Scale<'_> {
         let (started, wanted) = self.started_and_wanted();
         let covered = OnceCell::new();
         let covered = || *covered.get_or_init(|| self.covered(venue, nodes, wanted));
-        let (mut hard, mut soft) = (Fewest(wanted, None), Fewest(wanted, None));
+        let [mut hard, mut soft] =
+            [(); 2].map(|()| Fewest(wanted.min(self.terms.most_slots), None));
         let mut taken: Option<(SeatId, Charge)> = None;
         for (seat, id) in self.gauges(venue) {
             let gauge = &pools.gauges[id];
@@ -117,21 +118,34 @@ impl Scale<'_> {
                     Some((seat, self.ledger.taken_by_tasks(self.job.id, &Share { seat, charge })));
             }
             let taken = taken.map_or(0, |(_, taken)| taken[limit]);
-            let slots = |bound: Option<u64>| {
+            let slots = |bound: Option<u64>, used: u128| {
                 let Some(bound) = bound else { return u32::MAX };
-                let room = i128::from(bound) - gauge.used as i128 - i128::from(beside);
-                self.slots(gauge, room, each, taken, behind.is_some(), &covered)
+                if self.terms.waits_its_turn && older.is_some() {
+                    return 0;
+                }
+                let set_aside = i128::from(beside) + older.map_or(0, |made| made.amount.into());
+                self.slots(
+                    gauge,
+                    i128::from(bound) - used as i128 - set_aside,
+                    each,
+                    taken,
+                    &covered,
+                )
             };
-            let (under_hard, under_soft) = (slots(gauge.bound.hard), slots(gauge.bound.soft));
-            // A reservation binds even a job that could borrow, or borrowers would starve its holder.
-            let under_hard = if behind.is_some() { under_hard.min(under_soft) } else { under_hard };
-            let fits_hard =
-                gauge.bound.hard.is_none_or(|it| gauge.used + u128::from(asked) <= it.into());
-            let breach = Breach { soft: gauge.bound.soft.is_some() && fits_hard, ..breach };
+            let under_hard = slots(gauge.bound.hard, gauge.used);
+            let mut under_soft = slots(gauge.bound.soft, gauge.used);
+            if self.terms.entitled && gauge.borrowed > 0 {
+                under_soft = under_soft.max(slots(gauge.bound.soft, gauge.used - gauge.borrowed));
+            }
+            let softly = Breach { soft: true, ..breach };
             hard.lower(under_hard, breach);
-            soft.lower(under_soft, Breach { soft: true, ..breach });
+            soft.lower(under_soft, softly);
+            if behind.is_some() {
+                // A reservation binds even a job that could borrow, or borrowers would starve its holder.
+                hard.lower(under_soft, softly);
+            }
             if under_hard.min(under_soft) == 0 {
-                trial.obstacles.push(breach);
+                trial.obstacles.push(if under_hard == 0 { breach } else { softly });
             }
         }
 
@@ -183,8 +197,7 @@ impl Scale<'_> {
         gauge: &Gauge,
         mut room: i128,
         each: u64,
-        mut taken: u64,
-        reserved: bool,
+        taken: u64,
         covered: &dyn Fn() -> u32,
     ) -> u32 {
         let each = i128::from(each);
@@ -194,10 +207,8 @@ impl Scale<'_> {
             return if each <= room { u32::MAX } else { 0 };
         }
         let all = each * i128::from(self.job.tasks());
-        if gauge.limit == Limit::Queued && (reserved || all > room) {
-            room = if reserved { 0 } else { room.max(0) } + i128::from(covered());
-        } else if reserved {
-            (room, taken) = (0, 0);
+        if gauge.limit == Limit::Queued && all > room {
+            room = room.max(0) + i128::from(covered());
         }
         let count = |room: i128| match all <= room {
             true => u32::MAX,

@@ -56,7 +56,7 @@ impl Engine {
         unit[index] = after.clone();
         let own: Vec<_> = unit.iter().map(|job| job.id).collect();
         let age = if before.controls.held { Age::OLDEST } else { unit[0].age() };
-        let decision = self.judge(&unit, &own, Terms { age, arriving, may_borrow: true });
+        let decision = self.judge(&unit, &own, Terms { age, arriving, ..Terms::ARRIVING });
         if !decision.verdict.admits() {
             Amendment::Breaches(decision)
         } else if decision.grants.iter().zip(&unit).all(|(grant, job)| grant.is_met_by(job)) {

@@ -125,6 +125,23 @@ pub(super) struct Terms {
     /// `submitted` is checked only when a job arrives.
     pub arriving: bool,
     pub may_borrow: bool,
+    /// For an array that may not grow just now.
+    pub most_slots: u32,
+    /// It gets nothing of a limit that an older job has reserved, even what that leaves.
+    pub waits_its_turn: bool,
+    /// It is active within its soft limits, and later borrowers do not take that from it.
+    pub entitled: bool,
+}
+
+impl Terms {
+    pub(super) const ARRIVING: Self = Self {
+        age: Age::YOUNGEST,
+        arriving: true,
+        may_borrow: true,
+        most_slots: u32::MAX,
+        waits_its_turn: false,
+        entitled: false,
+    };
 }
 
 /// The state to put a job's record in.
