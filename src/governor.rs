@@ -66,7 +66,7 @@ fn pass(sweep: &mut Sweep, generation: Generation) -> Option<Duration> {
 
 /// Finds out what has changed.
 fn look(sweep: &mut Sweep, generation: Generation) -> Option<()> {
-    if !sweep.is_due(&STATE.lock()) {
+    if !sweep.is_due(&mut STATE.lock()) {
         return Some(());
     }
     STATS.governor_passes.fetch_add(1, Relaxed);

@@ -6,9 +6,9 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use quota_policy::job::JobId;
+use quota_policy::job::{Family, JobId};
 
-use crate::slurm::{self, Pulse, Read};
+use crate::slurm::{self, Pulse, Read, log};
 use crate::state::State;
 
 /// Records probed in a pass from each of the two queues, when a lap is owed and when not.
@@ -54,7 +54,7 @@ pub struct Sweep {
 
 impl Sweep {
     /// Whether a pass is worth Slurm's read lock. Once a second it is, for what time alone changes.
-    pub fn is_due(&self, state: &State) -> bool {
+    pub fn is_due(&self, state: &mut State) -> bool {
         let pulse = slurm::pulse();
         let changed = pulse.jobs_changed.max(pulse.nodes_changed).max(pulse.settings_changed);
         changed >= self.passed_at
@@ -65,6 +65,7 @@ impl Sweep {
             || !state.is_counted()
             || state.flights.len() > 0
             || !state.updated.is_empty()
+            || state.engine.ledger().has_arrays()
     }
 
     /// Probes until the deadline. Returns whether the pass is complete.
@@ -74,10 +75,18 @@ impl Sweep {
             self.plan(state, slurm);
         }
         while let Some(id) = self.due.pop() {
+            let slots = throttle_of(state, id);
             if state.probe(slurm, id) && state.engine.job(id).is_none() {
                 // A job that depends on it may be free to go.
                 state.tracker.clocks.last_event = state.tracker.clocks.now + i64::from(id);
                 self.watched.owed = state.tracker.watched.len();
+            }
+            if let Some(((was, uid), (is, _))) = slots.zip(throttle_of(state, id))
+                && is > was
+            {
+                log::error(&format!(
+                    "the throttle of array {id} of uid {uid} was raised by an update that Slurm refused"
+                ));
             }
             if self.due.len() % 32 == 1 && Instant::now() > deadline {
                 return false;
@@ -126,6 +135,14 @@ impl Sweep {
         self.due.extend((self.all_left..self.all_left + stage).filter_map(|at| tracker.id_at(at)));
         self.watched.next(&tracker.watched, pace(self.watched.owed > 0), &mut self.due);
         self.due.extend(&tracker.running);
+        // An update that Slurm refuses before our hook can change a throttle, and moves no clock.
+        self.due.extend(state.engine.ledger().arrays());
         (self.pulse, self.passed_at, self.planned) = (pulse, now, true);
     }
+}
+
+/// How many tasks an array may run at once, and whose it is.
+fn throttle_of(state: &State, id: JobId) -> Option<(u32, u32)> {
+    let array = state.engine.job(id).filter(|job| matches!(job.family, Family::Array { .. }))?;
+    Some((array.slots(), array.owner.uid))
 }

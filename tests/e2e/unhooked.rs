@@ -117,6 +117,18 @@ fn a_throttle_that_the_user_raises_is_put_back() {
 }
 
 #[test]
+fn a_throttle_that_slurm_writes_without_a_hook_is_put_back_and_logged() {
+    let cluster = Cluster::with_policy("[user.'*']\njobs = 3");
+    let alice = cluster.user("alice");
+    let array = alice.sbatch("--array=1-20 --begin=now+1hour").accepted();
+    let line = format!("throttle of array {array} of uid {} was raised", alice.uid());
+    cluster.controller().expect_log(&line, || {
+        alice.scontrol(&format!("update job={array} ArrayTaskThrottle=0 AdminComment=x")).failed();
+    });
+    cluster.wait_until("the throttle is 3", || array.field("ArrayTaskThrottle") == "3");
+}
+
+#[test]
 fn a_scrontab_entry_is_judged_counted_and_released() {
     if !slurm_prefix().join("bin/scrontab").exists() {
         // Debian 12 does not package it.

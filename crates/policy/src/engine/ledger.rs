@@ -162,6 +162,11 @@ impl Ledger {
         self.counts[class as usize]
     }
 
+    /// The active arrays that still have tasks without a record.
+    pub fn arrays(&self) -> impl Iterator<Item = JobId> {
+        self.arrays.iter().map(|array| array.id)
+    }
+
     pub fn has_arrays(&self) -> bool {
         !self.arrays.is_empty()
     }
