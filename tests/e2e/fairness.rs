@@ -97,14 +97,16 @@ fn a_dependency_chain_longer_than_the_limit_finishes_in_whatever_order_it_came()
     for pair in backwards.windows(2) {
         bob.scontrol(&format!("update job {} Dependency=afterok:{}", pair[0], pair[1])).succeeded();
     }
-    backwards.iter().for_each(|job| drop(bob.scontrol(&format!("release {job}")).succeeded()));
+    for job in &backwards {
+        bob.scontrol(&format!("release {job}")).succeeded();
+    }
     backwards.reverse();
     let singletons: Vec<_> = (0..6)
         .map(|_| carol.sbatch(&format!("-J one -d singleton {}", link("carol"))).accepted())
         .collect();
 
     for (user, chain) in [("alice", in_order), ("bob", backwards), ("carol", singletons)] {
-        chain.iter().for_each(|job| drop(job.wait_for_end()));
+        chain[chain.len() - 1].wait_for_end();
         let expected: String = chain.iter().map(|job| format!("{job}\n")).collect();
         assert_eq!(cluster.read(&format!("work/{user}")), expected);
     }
@@ -138,7 +140,9 @@ fn jobs_that_await_a_time_their_owner_or_a_partition_yield_to_one_that_can_start
         .map(|wait| alice.sbatch(wait).does_not_say("quota").accepted());
     let ready = [(); 3].map(|()| alice.sbatch("").accepted());
     cluster.wait_until("three run", || cluster.count("RUNNING") == 3);
-    dormant.iter().for_each(|job| drop(job.wait_for_reason("QuotaUserJobs")));
+    for job in &dormant {
+        job.wait_for_reason("QuotaUserJobs");
+    }
 
     cluster.admin().scontrol("update PartitionName=gpu State=UP").succeeded();
     ready.iter().for_each(Job::finish);
