@@ -12,7 +12,7 @@ export QUOTA_FAULTY_PLUGIN := $(abspath $(TARGET))/faulty/job_submit_quota.so
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 
-.PHONY: all demo demo-shell faulty-plugin test e2e clients lint fuzz bench install uninstall deb rpm clean
+.PHONY: all demo demo-shell faulty-plugin test e2e clients valgrind lint fuzz bench install uninstall deb rpm clean
 .NOTPARALLEL:
 
 all: setup-build
@@ -47,6 +47,9 @@ clients: setup-clients all
 	python3 -m venv $(TARGET)/clients
 	$(TARGET)/clients/bin/pip install --quiet -r tests/e2e/faults/clients.txt
 	QUOTA_CLIENTS=$(abspath $(TARGET))/clients $(CARGO) test --locked --test e2e -- --ignored faults::clients
+
+valgrind: setup-test all
+	CARGO=$(CARGO) tests/e2e/faults/valgrind $(TARGET)/valgrind
 
 lint:
 	$(CARGO) fmt --all --check

@@ -3,7 +3,7 @@
 use std::env;
 use std::time::Duration;
 
-use quota_sandbox::{Builder, Cluster};
+use quota_sandbox::{Builder, Cluster, slurm_prefix};
 
 const TASK: &str = "echo start >>events; sleep 2; echo end >>events";
 
@@ -25,9 +25,13 @@ const SUBMITIT: &str = "import submitit; executor = submitit.SlurmExecutor('logs
 fn twenty_tasks_run_two_at_a_time(plan: Builder, client: &str) -> Vec<String> {
     let programs = env::var("QUOTA_CLIENTS").expect("`make clients` sets QUOTA_CLIENTS") + "/bin";
     // Both tools ask `sacct` how their jobs are doing.
-    let cluster: Cluster =
-        plan.slurmdbd().policy("on_limit = 'hold'\n[user.'*']\njobs = 2").start();
+    let cluster = plan.slurmdbd().policy("on_limit = 'hold'\n[user.'*']\njobs = 2").start();
     cluster.write("work/task", TASK);
+    // Snakemake drops `SLURM_CONF` inside a job, and a sandbox has no /etc/slurm to fall back on.
+    let (conf, srun) = (cluster.path("etc/slurm.conf"), slurm_prefix().join("bin/srun"));
+    let (conf, srun) = (conf.display(), srun.display());
+    cluster.write("run/srun", &format!("#!/bin/sh\nSLURM_CONF={conf} exec {srun} \"$@\"\n"));
+    cluster.admin().run("install ../run/srun ../bin/srun").succeeded();
 
     // As the administrator, since nobody else may be able to read the checkout.
     let mut client = cluster.admin().start(&format!("env PATH={programs}:$PATH {client}"));

@@ -45,6 +45,7 @@ fn the_governor_recovers_from_a_panic() {
     let alice = AtTheLimit::on(&cluster);
 
     panics_in(&cluster, "governor", "the governor", || {});
+    cluster.admin().squota("metrics").succeeded().says("slurm_quota_panics_total 1\n");
     alice.is_intact();
     alice.moves_on();
 }
