@@ -19,13 +19,30 @@ static uint64_t divide_up(uint64_t amount, uint64_t by)
 	return (amount + by - 1) / by;
 }
 
-/* Where Slurm does not allocate memory, a job still counts for what it asked for. */
-static uint64_t memory_asked(job_record_t *job, const node_record_t *node, uint64_t cpus)
+static int find_memory_per_gpu(void *item, void *into)
 {
-	struct sq_memory asked = memory_of(job->details->pn_min_memory);
+	gres_state_t *gres = item;
+	gres_job_state_t *asked = gres->gres_data;
+	uint64_t *most = into;
 
+	if (is_gpu(gres))
+		*most = MAX(*most, asked->mem_per_gres ? asked->mem_per_gres : asked->def_mem_per_gres);
+	return 0;
+}
+
+/* Where Slurm does not allocate memory, a job still counts for what it asked for. */
+static uint64_t memory_asked(job_record_t *job, const struct sq_share *share)
+{
+	const node_record_t *node = node_record_table_ptr[share->node];
+	struct sq_memory asked = memory_of(job->details->pn_min_memory);
+	uint64_t per_gpu = 0;
+
+	if (job->gres_list_req && !(job->bit_flags & JOB_MEM_SET))
+		list_for_each_ro(job->gres_list_req, find_memory_per_gpu, &per_gpu);
+	if (per_gpu)
+		return per_gpu * share->gpus;
 	if (asked.kind == SQ_MEMORY_PER_CPU)
-		return asked.mib * cpus;
+		return asked.mib * share->cpus;
 	if (!asked.mib && (job->bit_flags & JOB_MEM_SET))
 		return node->real_memory - node->mem_spec_limit;
 	return asked.mib;
@@ -55,12 +72,11 @@ size_t sq_allocation(sq_job *record, struct sq_share *shares, size_t room)
 		memory = given->memory_allocated ? given->memory_allocated[host] : 0;
 		host++;
 		if (bit_test(job->node_bitmap, index) && node_record_table_ptr[index])
-			shares[filled.count++] = (struct sq_share){
-				index, cpus,
-				memory ? memory : memory_asked(job, node_record_table_ptr[index], cpus), 0
-			};
+			shares[filled.count++] = (struct sq_share){ index, cpus, memory, 0 };
 	}
 	if (job->gres_list_alloc)
 		list_for_each_ro(job->gres_list_alloc, add_gpus, &filled);
+	for (size_t index = 0; index < filled.count; index++)
+		shares[index].memory = shares[index].memory ?: memory_asked(job, &shares[index]);
 	return filled.count;
 }

@@ -131,6 +131,11 @@ static int collect_partition(void *item, void *into)
 		.max_minutes = partition->max_time,
 		.max_nodes = partition->max_nodes,
 		.max_cpus_per_node = partition->max_cpus_per_node,
+#if SINCE(23, 2, 0)
+		.max_cpus_per_socket = partition->max_cpus_per_socket,
+#else
+		.max_cpus_per_socket = SQ_UNLIMITED,
+#endif
 		.min_nodes = partition->min_nodes,
 		.default_memory = memory_setting(partition->def_mem_per_cpu, slurm_conf.def_mem_per_cpu),
 		.max_memory = memory_setting(partition->max_mem_per_cpu, slurm_conf.max_mem_per_cpu),

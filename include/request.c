@@ -28,6 +28,40 @@ static bool is_text(const char *text)
 	return text && text[0];
 }
 
+static uint16_t spare_cores(uint16_t core_spec)
+{
+	return core_spec == NO_VAL16 || !ALLOWS_CORE_SPECIALISATION ? 0 : core_spec & ~CORE_SPEC_THREAD;
+}
+
+static bool has_own_layout(uint32_t distribution)
+{
+	distribution &= SLURM_DIST_STATE_BASE;
+	return distribution == SLURM_DIST_PLANE || distribution == SLURM_DIST_ARBITRARY;
+}
+
+/* Slurm first tries `--prefer` in place of the constraint, so then the constraint rules no node out. */
+static const char *binding_constraint(const char *features, const char *preferred)
+{
+	return is_text(preferred) ? NULL : features;
+}
+
+/* A reservation of cores may have only a few on each node. A list of reservations may include one. */
+static bool may_reserve_cores(char *name)
+{
+	slurmctld_resv_t *reservation = is_text(name) ? find_resv_name(name) : NULL;
+
+	return is_text(name) && (!reservation || reservation->core_bitmap);
+}
+
+static uint32_t own_max_nodes_of(const job_record_t *job)
+{
+#ifdef JOB_IMPLICIT_MAX_NODES
+	if (job->bit_flags & JOB_IMPLICIT_MAX_NODES)
+		return 0;
+#endif
+	return given32(job->details->max_nodes);
+}
+
 static void set_time(struct sq_request *request, uint32_t minutes)
 {
 	request->time = minutes == NO_VAL ? SQ_TIME_DEFAULT :
@@ -203,7 +237,12 @@ int sq_request_of_descriptor(sq_descriptor *descriptor, struct sq_request *reque
 		.partitions = is_text(from->partition) ? from->partition :
 							 default_partition(from->reservation),
 		.unrouted = true,
-		.constraint = from->features,
+		.constraint = binding_constraint(from->features, from->prefer),
+		.picky = given16(from->contiguous) || is_text(from->prefer) ||
+			 has_own_layout(from->task_dist),
+		.binds_gpus = from->bitflags & GRES_ENFORCE_BIND,
+		.spare_cores = spare_cores(from->core_spec),
+		.min_minutes = given32(from->time_min),
 		.overcommit = from->overcommit && from->overcommit != NO_VAL8,
 		.exclusive = from->shared == JOB_SHARED_NONE || given16(from->reboot) ||
 			     (from->core_spec != NO_VAL16 && ALLOWS_CORE_SPECIALISATION),
@@ -225,6 +264,14 @@ int sq_request_of_descriptor(sq_descriptor *descriptor, struct sq_request *reque
 		.threads_per_core = given16(from->threads_per_core),
 		.memory = memory_of(from->pn_min_memory),
 	};
+	request->takes_no_cap = may_reserve_cores(from->reservation);
+#if SINCE(23, 2, 0)
+	/* Slurm drops a list of sizes that goes above the maximum. */
+	request->takes_no_cap |= is_text(from->job_size_str);
+#endif
+#if SINCE(24, 5, 0)
+	request->takes_no_cap |= given16(from->segment_size) > 1;
+#endif
 	set_time(request, from->time_limit);
 	set_account(request, from, true);
 	if ((fault = set_node_lists(request, from)))
@@ -252,13 +299,25 @@ void sq_request_of_job(sq_job *record, struct sq_request *request)
 	};
 	if (!pending)
 		return;
-	request->constraint = details->features;
+	request->constraint = binding_constraint(details->features, details->prefer);
+	request->picky = details->contiguous || is_text(details->prefer) ||
+			 has_own_layout(details->task_dist);
+	request->takes_no_cap = may_reserve_cores(job->resv_name);
+#if SINCE(23, 2, 0)
+	request->takes_no_cap |= details->job_size_bitmap != NULL;
+#endif
+#if SINCE(24, 5, 0)
+	request->takes_no_cap |= given16(details->segment_size) > 1;
+#endif
+	request->binds_gpus = job->bit_flags & GRES_ENFORCE_BIND;
+	request->spare_cores = spare_cores(details->core_spec);
+	request->min_minutes = given32(job->time_min);
 	request->overcommit = details->overcommit;
 	request->exclusive = wants_whole_nodes(details);
 	request->spread = job->bit_flags & SPREAD_JOB;
 	request->in_reservation = is_text(job->resv_name);
 	request->min_nodes = given32(details->min_nodes);
-	request->max_nodes = given32(details->max_nodes);
+	request->max_nodes = own_max_nodes_of(job);
 	request->tasks = given32(details->num_tasks);
 	request->min_cpus = given32(details->orig_min_cpus);
 	request->min_cpus_per_node = given16(details->orig_pn_min_cpus);
@@ -295,7 +354,7 @@ uint32_t sq_update_fields(sq_descriptor *descriptor)
 	       (names_gres(update) ? SQ_FIELD_GRES : 0) |
 	       (update->req_nodes ? SQ_FIELD_REQUIRED : 0) |
 	       (update->exc_nodes ? SQ_FIELD_EXCLUDED : 0) |
-	       (update->features ? SQ_FIELD_CONSTRAINT : 0) |
+	       (update->features || update->prefer ? SQ_FIELD_CONSTRAINT : 0) |
 	       (update->reservation ? SQ_FIELD_RESERVATION : 0) |
 	       (update->shared != NO_VAL16 || update->core_spec != NO_VAL16 ? SQ_FIELD_SHARING : 0) |
 	       (update->ntasks_per_node != NO_VAL16 || update->ntasks_per_socket != NO_VAL16 ?
@@ -345,6 +404,7 @@ int sq_request_of_update(sq_descriptor *descriptor, sq_job *job, uint32_t own_ma
 			 uint32_t fields, struct sq_request *request)
 {
 	job_desc_msg_t *update = (job_desc_msg_t *) descriptor;
+	job_details_t *details = ((job_record_t *) job)->details;
 	int fault = 0;
 
 	sq_request_of_job(job, request);
@@ -369,7 +429,8 @@ int sq_request_of_update(sq_descriptor *descriptor, sq_job *job, uint32_t own_ma
 	if (fields & SQ_FIELD_TMP_DISK)
 		request->tmp_disk = given32(update->pn_min_tmp_disk);
 	if (fields & SQ_FIELD_CONSTRAINT)
-		request->constraint = update->features;
+		request->constraint = binding_constraint(update->features ?: details->features,
+							 update->prefer ?: details->prefer);
 	if (fields & SQ_FIELD_RESERVATION)
 		request->in_reservation = is_text(update->reservation);
 	if ((fields & SQ_FIELD_SHARING) && (update->shared == JOB_SHARED_NONE || given16(update->core_spec)))
@@ -396,7 +457,7 @@ void sq_request_free(struct sq_request *request)
 
 struct gpu_collector {
 	struct collector gpus;
-	bool other_gres;
+	struct sq_other_gres other;
 };
 
 static int collect_gpu(void *item, void *into)
@@ -406,7 +467,9 @@ static int collect_gpu(void *item, void *into)
 	struct gpu_collector *found = into;
 
 	if (!is_gpu(gres)) {
-		found->other_gres = true;
+		found->other.any = true;
+		found->other.most_nodes = MAX(found->other.most_nodes,
+					      asked->gres_per_job / MAX(asked->gres_per_task, 1));
 		return 0;
 	}
 	if (found->gpus.count < found->gpus.room)
@@ -419,12 +482,13 @@ static int collect_gpu(void *item, void *into)
 	return 0;
 }
 
-size_t sq_gpus(const struct sq_request *request, struct sq_gpu *gpus, size_t room, bool *other_gres)
+size_t sq_gpus(const struct sq_request *request, struct sq_gpu *gpus, size_t room,
+	       struct sq_other_gres *other)
 {
-	struct gpu_collector found = { { gpus, room, 0 }, false };
+	struct gpu_collector found = { { gpus, room, 0 }, { false, 0 } };
 
 	if (request->gres)
 		list_for_each_ro(request->gres, collect_gpu, &found);
-	*other_gres = found.other_gres;
+	*other = found.other;
 	return found.gpus.count;
 }

@@ -95,7 +95,7 @@ struct sq_partition {
 	bool takes_jobs, starts_jobs, allocates_memory, one_task_per_core;
 	enum sq_unit unit;
 	/* SQ_UNLIMITED where there is none. */
-	uint32_t default_minutes, max_minutes, max_nodes, max_cpus_per_node;
+	uint32_t default_minutes, max_minutes, max_nodes, max_cpus_per_node, max_cpus_per_socket;
 	uint32_t min_nodes;
 	struct sq_memory default_memory, max_memory;
 	uint64_t default_cpus_per_gpu, default_memory_per_gpu;
@@ -125,9 +125,10 @@ struct sq_request {
 	/* `partitions` is as typed, and Slurm has yet to follow Alternate. */
 	bool unrouted;
 	bool account_verified, overcommit, exclusive, spread, in_reservation;
-	uint32_t min_nodes, max_nodes, tasks, min_cpus, min_cpus_per_node, tmp_disk, minutes;
+	bool picky, binds_gpus, takes_no_cap;
+	uint32_t min_nodes, max_nodes, tasks, min_cpus, min_cpus_per_node, tmp_disk, minutes, min_minutes;
 	uint16_t cpus_per_task, tasks_per_node, tasks_per_socket, tasks_per_core, tasks_per_gpu;
-	uint16_t sockets_per_node, cores_per_socket, threads_per_core;
+	uint16_t sockets_per_node, cores_per_socket, threads_per_core, spare_cores;
 	enum sq_time_kind time;
 	struct sq_memory memory;
 	void *required_nodes, *excluded_nodes, *gres;
@@ -142,7 +143,15 @@ int sq_request_of_update(sq_descriptor *update, sq_job *job, uint32_t own_max_no
 			 uint32_t fields, struct sq_request *request);
 void sq_request_of_job(sq_job *job, struct sq_request *request);
 void sq_request_free(struct sq_request *request);
-size_t sq_gpus(const struct sq_request *request, struct sq_gpu *gpus, size_t room, bool *other_gres);
+
+/* Generic resources other than GPUs. */
+struct sq_other_gres {
+	bool any;
+	uint64_t most_nodes;
+};
+
+size_t sq_gpus(const struct sq_request *request, struct sq_gpu *gpus, size_t room,
+	       struct sq_other_gres *other);
 
 /* What Slurm applies as one step of an update, which can fail between any two. */
 enum sq_field {

@@ -85,6 +85,7 @@ fn settings_of(partition: &ffi::sq_partition) -> Partition {
         min_nodes: partition.min_nodes,
         max_nodes: bounded(partition.max_nodes),
         max_cpus_per_node: bounded(partition.max_cpus_per_node).map(Into::into),
+        max_cpus_per_socket: bounded(partition.max_cpus_per_socket).map(Into::into),
         default_memory: memory(partition.default_memory),
         max_memory: memory(partition.max_memory),
         default_cpus_per_gpu: partition.default_cpus_per_gpu,

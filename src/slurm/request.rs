@@ -33,7 +33,7 @@ pub(super) unsafe fn read(
         return Err(error);
     }
     let raw = &filled.0;
-    let mut other_gres = false;
+    let mut other_gres = ffi::sq_other_gres::default();
     // SAFETY: all of this is borrowed under Slurm's locks or owned by `filled`.
     let (account, partitions, constraint, required, excluded, gpus) = unsafe {
         (
@@ -81,7 +81,13 @@ pub(super) unsafe fn read(
         exclusive: raw.exclusive,
         spread: raw.spread,
         in_reservation: raw.in_reservation,
-        other_gres,
+        other_gres: other_gres.any,
+        other_gres_nodes: other_gres.most_nodes.try_into().unwrap_or(u32::MAX),
+        takes_no_cap: raw.takes_no_cap,
+        picky: raw.picky,
+        binds_gpus: raw.binds_gpus,
+        spare_cores: raw.spare_cores,
+        min_minutes: raw.min_minutes,
         memory: memory(raw.memory),
         tmp_disk: raw.tmp_disk,
         time: match raw.time {

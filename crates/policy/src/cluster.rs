@@ -52,6 +52,7 @@ pub struct Partition {
     pub min_nodes: u32,
     pub max_nodes: Option<u32>,
     pub max_cpus_per_node: Option<u64>,
+    pub max_cpus_per_socket: Option<u64>,
     pub default_memory: Option<Memory>,
     pub max_memory: Option<Memory>,
     pub default_cpus_per_gpu: u64,

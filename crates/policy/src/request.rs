@@ -50,15 +50,27 @@ pub struct Request {
     pub sockets_per_node: u16,
     pub cores_per_socket: u16,
     pub threads_per_core: u16,
+    /// Cores or threads that it leaves to the system on each node.
+    pub spare_cores: u16,
     pub overcommit: bool,
     pub exclusive: bool,
     pub spread: bool,
     pub in_reservation: bool,
     /// It asks for generic resources other than GPUs, which can rule nodes out or need more of them.
     pub other_gres: bool,
+    /// The most nodes that it may take to find those that it counts by the job or by the task.
+    pub other_gres_nodes: u32,
+    /// A cap would spoil it: it lists the sizes that it can use, or is to run on reserved cores.
+    pub takes_no_cap: bool,
+    /// Its nodes or tasks have to be arranged in some way, so the largest nodes may not do.
+    pub picky: bool,
+    /// Its CPUs have to be next to its GPUs.
+    pub binds_gpus: bool,
     pub memory: Option<Memory>,
     pub tmp_disk: u32,
     pub time: Time,
+    /// `--time-min`.
+    pub min_minutes: u32,
     pub gpus: Box<[GpuRequest]>,
     pub constraint: Option<Box<str>>,
     /// Node indexes, ascending.

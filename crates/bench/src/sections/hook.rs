@@ -31,7 +31,10 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         bench.queues.load(&cluster, size)?;
         bench.settle()?;
         let batch = Batch::new(&cluster, &owners, SUBMISSIONS);
-        Client::connect(&cluster)?.submit(&batch)?.all_accepted().with_context(|| cluster.report())?;
+        Client::connect(&cluster)?
+            .submit(&batch)?
+            .all_accepted()
+            .with_context(|| cluster.report())?;
         let metrics = Metrics::read(&cluster);
         let (median, p99) = (metrics.hook_seconds(0.5)?, metrics.hook_seconds(0.99)?);
         let growth = median / *empty.get_or_insert(median);

@@ -1,5 +1,7 @@
 //! The text of `--constraint`, as far as it rules nodes in or out.
 
+use crate::request::Request;
+
 /// A constraint made of names and only one of `&` and `|`, or else one that we do not try to read.
 pub struct Constraint<'a> {
     text: &'a str,
@@ -8,6 +10,10 @@ pub struct Constraint<'a> {
 impl<'a> Constraint<'a> {
     pub fn new(text: &'a str) -> Self {
         Self { text }
+    }
+
+    pub fn of(request: &'a Request) -> Self {
+        Self::new(request.constraint.as_deref().unwrap_or(""))
     }
 
     /// Whether [`Self::allows`] is exact, and not just never wrongly false.

@@ -1,6 +1,10 @@
 //! The most that Slurm can give a pending job, and what a job counts for under each limit.
 
+mod candidates;
 pub mod constraint;
+mod demand;
+mod node_counts;
+mod rounding;
 mod sizing;
 
 use std::ops::{Index, IndexMut};

@@ -1,0 +1,97 @@
+//! Node counts cut to the room left, and requests that no cut can save.
+
+use quota_sandbox::{Cluster, slurm_version};
+
+#[test]
+fn a_range_is_cut_to_the_nodes_left() {
+    let cluster = Cluster::with_policy("user.'*'.nodes = 3");
+    let alice = cluster.user("alice");
+    alice.sbatch("-N1").accepted();
+
+    let job = alice.sbatch("-N1-4").says("at most 2 nodes").accepted();
+
+    assert_eq!(job.wait_for_state("RUNNING").field("NumNodes"), "2");
+    alice.sbatch("-N1-4").refused("QuotaUserNodes").says("has 3 nodes active and asks for 1");
+}
+
+#[test]
+fn a_job_with_no_node_count_waits_for_the_fewest_nodes_that_hold_it() {
+    let cluster = Cluster::with_policy("user.alice.nodes = 2");
+    let (alice, bob) = (cluster.user("alice"), cluster.user("bob"));
+    let others = bob.sbatch("-N4 --ntasks-per-node=4").accepted();
+    others.wait_for_state("RUNNING");
+
+    // Left alone, Slurm would start it at once on the four CPUs that three nodes have free.
+    let job = alice.sbatch("-n12").does_not_say("quota").accepted();
+    job.wait_for_reason("Resources");
+    others.finish();
+
+    assert_eq!(job.wait_for_state("RUNNING").field("NumNodes"), "2");
+    alice.sbatch("-n17").refused("QuotaUserNodes").says("too large: this job asks for 3 nodes");
+}
+
+#[test]
+fn a_job_of_exactly_the_limit_fits_on_cores_with_threads() {
+    let cluster = Cluster::builder()
+        .select("cons_tres", "CR_Core_Memory")
+        .nodes(&[(3, "Sockets=2 CoresPerSocket=3 ThreadsPerCore=2 RealMemory=16000")])
+        .policy("user.'*'.cpus = 16")
+        .start();
+    let alice = cluster.user("alice");
+
+    alice.sbatch("-n17").refused("QuotaUserCpus").says("asks for 18 CPUs");
+    let job = alice.sbatch("-n16").accepted();
+
+    assert_eq!(job.wait_for_state("RUNNING").field("NumCPUs"), "16");
+}
+
+#[test]
+fn a_cap_leaves_a_job_the_reserved_cores_that_it_needs() {
+    let cluster = Cluster::with_policy("user.'*'.nodes = 4");
+    let reservation = "Reservation=few StartTime=now Duration=60 Users=alice Nodes=n[1-4]";
+    let cores = if slurm_version() >= (23, 11) { "TRESPerNode=cpu=1" } else { "CoreCnt=1,1,1,1" };
+    cluster.admin().scontrol(&format!("create {reservation} {cores}")).succeeded();
+
+    let job = cluster.user("alice").sbatch("-n4 --reservation=few").accepted();
+
+    assert_eq!(job.wait_for_state("RUNNING").field("NumNodes"), "4");
+}
+
+#[test]
+fn a_list_of_sizes_is_never_cut_to_a_size_between() {
+    let cluster = Cluster::with_policy("user.'*'.nodes = 3");
+    let submission = cluster.user("alice").sbatch("-N 2,4");
+
+    match slurm_version() >= (23, 2) {
+        true => submission.refused("QuotaUserNodes").says("asks for 4 nodes"),
+        false => submission.failed().says("not a valid node count"),
+    };
+}
+
+#[test]
+fn what_no_nodes_can_hold_is_refused_and_not_held() {
+    let cluster = Cluster::with_policy("on_limit = 'hold'\nuser.'*'.jobs = 1");
+    let alice = cluster.user("alice");
+    alice.sbatch("").accepted();
+
+    for options in [
+        "-N5",
+        "-n33",
+        "-N1 -n9",
+        "-c9",
+        "--ntasks-per-node=9",
+        "--mem=17000",
+        "-n20 --mem-per-cpu=4000",
+        "--gres=gpu:3",
+        "--gpus=9",
+        "--gres=gpu:t4:1",
+        "--tmp=20000",
+        "-C warp",
+        "-N4 -x n1",
+    ] {
+        alice.sbatch(options).failed().says("no nodes of its partition can hold this job");
+    }
+    for options in ["-N4", "-n32", "-n99 --overcommit", "--mem=16000", "--gpus=8"] {
+        alice.sbatch(options).says("the job is held").accepted();
+    }
+}

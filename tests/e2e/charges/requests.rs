@@ -1,0 +1,117 @@
+//! Random requests, from the options in sbatch(1) that bear on CPUs, nodes, memory, GPUs or time.
+
+use fastrand::Rng;
+
+use super::sites::Site;
+
+/// One in how many requests has one of these options. `#` is a number from 1 to 4.
+const CHOICES: &[(u8, &[&str])] = &[
+    (2, &["-N1", "-N2", "-N#", "-N#", "-N1-3", "-N2-4", "-N1-4 --use-min-nodes"]),
+    (2, &["-n#", "-n#", "-n5", "-n6", "-n8", "-n12", "-n13", "-n20"]),
+    (3, &["-c#", "-c#", "-c2", "-c7"]),
+    (5, &["--ntasks-per-node=#"]),
+    (16, &["--ntasks-per-socket=#"]),
+    (16, &["--mincpus=#", "--mincpus=5"]),
+    (
+        6,
+        &[
+            "--ntasks-per-core=1",
+            "--ntasks-per-core=2",
+            "--threads-per-core=1",
+            "--threads-per-core=2",
+            "--hint=nomultithread",
+            "--hint=multithread",
+            "--hint=compute_bound",
+            "--hint=memory_bound",
+        ],
+    ),
+    (16, &["--sockets-per-node=2", "--cores-per-socket=#", "-B 2:2", "-B 1:2:1"]),
+    (16, &["-m block", "-m cyclic", "-m block:block", "-m cyclic:fcyclic", "-m plane=#"]),
+    (8, &["--exclusive", "--exclusive", "--exclusive=user", "--oversubscribe"]),
+    (20, &["--overcommit"]),
+    (20, &["--spread-job", "--contiguous"]),
+    (30, &["--core-spec=1", "--thread-spec=1"]),
+    (
+        2,
+        &[
+            "--mem=0",
+            "--mem=700",
+            "--mem=#500",
+            "--mem=12G",
+            "--mem-per-cpu=#00",
+            "--mem-per-cpu=#100",
+        ],
+    ),
+    (20, &["--tmp=500"]),
+    (
+        12,
+        &["-C fast", "-C ib", "-C 'fast&ib'", "-C 'fast|ib'", "-C 'fast*1'", "-C ib --prefer=fast"],
+    ),
+    (12, &["-w n#", "-w n[1-2]", "-w n[2-4]", "-x n#", "-x n[3-4]"]),
+    (2, &["-t#", "-t#0", "-t 1:30", "-t 50 --time-min=10"]),
+];
+
+const GPUS: &[&str] = &[
+    "--gres=gpu",
+    "--gres=gpu:#",
+    "--gres=gpu:a100:#",
+    "--gres=gpu:t4:1",
+    "--gres=gpu:a100:1,gpu:t4:1",
+    "--gpus=#",
+    "--gpus=6",
+    "--gpus=a100:#",
+    "--gpus-per-node=#",
+    "--gpus=4 --gpus-per-node=2",
+    "--gpus-per-task=1",
+    "--gpus-per-task=2",
+    "--gpus-per-socket=1 --sockets-per-node=2",
+    "--gpus-per-socket=2 --sockets-per-node=1",
+    "--ntasks-per-gpu=2",
+    "--ntasks-per-gpu=# --gpus=2",
+];
+
+/// Like `CHOICES`, for a request with GPUs.
+const WITH_GPUS: &[(u8, &[&str])] = &[
+    (4, &["--cpus-per-gpu=#"]),
+    (4, &["--mem-per-gpu=#000"]),
+    (12, &["--gres-flags=enforce-binding", "--gres-flags=disable-binding"]),
+];
+
+/// Requests that are given more than they seem to ask for, and the site where that shows.
+pub const TRICKY: &[(&str, &str)] = &[
+    ("cores", "-N3 -n6 --gpus-per-task=1 --cpus-per-gpu=1"),
+    ("cores", "-N1 -n6 --gpus-per-socket=2 --sockets-per-node=1"),
+    ("cores", "-N2 --gres=gpu --hint=compute_bound --gres-flags=enforce-binding"),
+    ("cores", "-n13 --hint=compute_bound"),
+    ("cpus-threads", "--gpus=1 --cpus-per-gpu=1"),
+    ("cores-defaults", "-N2 --mem=4500"),
+    ("cores-defaults", "-n13 --mem=700"),
+    ("no-memory", "-N1 --gpus-per-task=1 --mem=2500"),
+    ("cpus-threads", "-n13 --gpus=2 --ntasks-per-gpu=2"),
+    ("sockets", "-N1 -n4"),
+];
+
+pub fn random(rng: &mut Rng, site: &Site) -> String {
+    let mut options = Vec::new();
+    let gpus = rng.u8(..3) == 0;
+    options.extend(rng.choice(GPUS).filter(|_| gpus));
+    for (odds, choices) in CHOICES.iter().chain(if gpus { WITH_GPUS } else { &[] }) {
+        let clashes = |choice: &&&str| {
+            let has = |option| options.iter().any(|it: &&str| it.starts_with(option));
+            choice.starts_with("--mem") && has("--mem") || choice.contains("cpus-per") && has("-c")
+        };
+        let choice = rng.choice(*choices).filter(|choice| !clashes(choice));
+        options.extend(choice.filter(|_| rng.u8(..*odds) == 0));
+    }
+    let mut text: String = (options.join(" ").chars())
+        .map(|letter| if letter == '#' { rng.char('1'..='4') } else { letter })
+        .collect();
+    let mut partition = || site.partitions[rng.usize(..site.partitions.len())].0;
+    let [first, second] = [partition(), partition()];
+    match rng.u8(..8) {
+        0..=2 => {}
+        3 if first != second => text += &format!(" -p {first},{second}"),
+        _ => text += &format!(" -p {first}"),
+    }
+    text
+}
