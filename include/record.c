@@ -23,6 +23,11 @@ uint32_t sq_job_id(sq_job *record)
 #define EXPEDITED_REQUEUE 0
 #endif
 
+/* From 26.05 Slurm gives a job with -n and no -N a maximum that is not the user's. */
+#ifndef JOB_IMPLICIT_MAX_NODES
+#define JOB_IMPLICIT_MAX_NODES 0
+#endif
+
 /* Slurm can requeue it by itself, without the delay in which we judge a requeued job. */
 static bool comes_straight_back(job_record_t *job)
 {
@@ -199,7 +204,7 @@ struct sq_record sq_record(sq_job *record, int64_t now)
 		.array_tasks = array ? array->task_cnt : 0,
 		.throttle = array ? array->max_run_tasks : 0,
 		.leader = job->het_job_id,
-		.max_nodes = job->details->max_nodes,
+		.max_nodes = job->bit_flags & JOB_IMPLICIT_MAX_NODES ? 0 : job->details->max_nodes,
 		.cpus = job->total_cpus,
 		.fixed_priority = job->direct_set_prio || orders_by_arrival() ? job->priority : 0,
 		.admin_comment = job->admin_comment,
@@ -311,6 +316,7 @@ void sq_job_set_admin_comment(sq_job *record, const char *text)
 void sq_job_set_max_nodes(sq_job *record, uint32_t max_nodes, bool own_was_open)
 {
 	JOB->details->max_nodes = max_nodes;
+	JOB->bit_flags &= ~(uint64_t) JOB_IMPLICIT_MAX_NODES;
 	/* Slurm aims for the maximum, and a cap must not enlarge a job. */
 	if (own_was_open && max_nodes && !(JOB->bit_flags & SPREAD_JOB))
 		JOB->bit_flags |= USE_MIN_NODES;
