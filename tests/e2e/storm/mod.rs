@@ -132,20 +132,25 @@ fn storm(on_limit: &str) {
 /// Waits for the queue to empty. Owners undo what they did to keep a job back, and leave alone any
 /// job that waits for room under a limit: each of those has to be released unprompted.
 fn drain(cluster: &Cluster) -> Diary {
-    let mut diary = Diary::default();
+    let mut users = USERS.map(|name| (cluster.user(name), Diary::default()));
     let (mut shortest, mut shrank) = (usize::MAX, Instant::now());
     loop {
         let queue = cluster.queue();
         if queue.is_empty() {
-            return diary;
+            return users.into_iter().map(|(_, diary)| diary).fold(Diary::default(), Diary::merge);
         }
         if queue.len() < shortest {
             (shortest, shrank) = (queue.len(), Instant::now());
         }
         let stuck = shrank.elapsed() > Duration::from_secs(90);
         assert!(!stuck, "jobs are left waiting: {queue:#?}\n{}", kept(cluster));
-        for job in queue.iter().filter(|job| job.state == "PENDING") {
-            users::stop_holding_back(&cluster.user(&job.user), job, &mut diary);
+        for (user, diary) in &mut users {
+            let own =
+                || queue.iter().filter(|job| job.user == user.name() && job.state == "PENDING");
+            own().for_each(|job| users::stop_holding_back(user, job, diary));
+            if own().any(|job| job.id.contains('+')) {
+                users::give_up_on_hopeless_jobs(user, diary);
+            }
         }
         thread::sleep(Duration::from_millis(500));
     }

@@ -41,6 +41,8 @@ const UPDATES: [&str; 16] = [
     "Dependency=",
 ];
 
+const PATIENCE_FOR_NODES: Duration = Duration::from_secs(15);
+
 /// Counts of what users tried.
 #[derive(Default)]
 pub struct Diary {
@@ -48,6 +50,8 @@ pub struct Diary {
     commands: BTreeMap<&'static str, (usize, usize)>,
     /// By the id of the job, array or heterogeneous job.
     aimed_at: BTreeMap<String, usize>,
+    /// Since when each heterogeneous job has waited for nothing but nodes.
+    waiting: BTreeMap<String, Instant>,
 }
 
 impl Diary {
@@ -103,6 +107,9 @@ pub fn act_until(end: Instant, user: &User, seed: u64) -> Diary {
     while Instant::now() < end {
         // A generator for each command keeps the later ones the same whatever the queue held.
         act(user, &mut rng.fork(), &mut diary);
+        if rng.u8(..16) == 0 {
+            give_up_on_hopeless_jobs(user, &mut diary);
+        }
         thread::sleep(Duration::from_millis(rng.u64(..250)));
     }
     diary
@@ -136,7 +143,7 @@ fn act(user: &User, rng: &mut Rng, diary: &mut Diary) {
 /// One of the user's latest jobs, tasks or components in these states.
 fn own_job(user: &User, rng: &mut Rng, states: &str) -> Option<String> {
     let listing = user.squeue(&format!("--me -h -r -t {states} -S -V -o %i")).stdout;
-    rng.choice(listing.lines().take(12).collect::<Vec<_>>()).map(String::from)
+    rng.choice(listing.lines().take(30).collect::<Vec<_>>()).map(String::from)
 }
 
 fn submit(user: &User, rng: &mut Rng, diary: &mut Diary) {
@@ -178,4 +185,20 @@ pub fn stop_holding_back(owner: &User, job: &QueueEntry, diary: &mut Diary) {
         _ => return,
     };
     diary.run(owner, "tidy", Some(id), &command);
+}
+
+/// Slurm accepts a heterogeneous job whose components want the same nodes, and keeps those nodes for
+/// it for ever.
+pub fn give_up_on_hopeless_jobs(user: &User, diary: &mut Diary) {
+    let listing = user.squeue("--me -h -t PD -o '%i %r'").stdout;
+    let leaders = listing.lines().filter_map(|line| line.split_once("+0 "));
+    let waiting = leaders.filter(|(_, reason)| ["None", "Priority", "Resources"].contains(reason));
+    let before = std::mem::take(&mut diary.waiting);
+    for (id, _) in waiting {
+        let since = before.get(id).copied().unwrap_or_else(Instant::now);
+        diary.waiting.insert(id.to_owned(), since);
+        if since.elapsed() > PATIENCE_FOR_NODES {
+            diary.run(user, "give-up", None, &format!("scancel {id}"));
+        }
+    }
 }
