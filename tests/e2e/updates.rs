@@ -197,8 +197,8 @@ fn a_resized_task_does_not_let_its_array_start_one_more() {
 
 #[test]
 fn a_merge_is_judged_on_the_job_that_grows() {
-    if slurm_version() >= (26, 5) {
-        // Its slurmctld does not survive a merge, with or without the plugin.
+    if slurm_version() > (23, 11) {
+        // In 25.11 and 26.05 slurmctld dies of a merge, with or without the plugin.
         return;
     }
     let cluster = Cluster::builder()
