@@ -93,8 +93,9 @@ impl Trial<'_> {
         self.site.has_equal_nodes()
             && !is_rewritten
             && (pending[NODES] == 1 || one_size && one_layout)
-            // How many sockets its cores lie on depends on which are free.
-            && (self.site.name != "sockets" || self.idle && !["-m ", "socket", "gpu"].into_iter().any(has))
+            // How many sockets its cores lie on depends on which are free, and its memory on
+            // how many of their cores Slurm counts.
+            && (self.site.name != "sockets" || self.idle && !["-m ", "-c", "socket", "gpu"].into_iter().any(has))
             && !options.split("-p ").nth(1).is_some_and(|partitions| partitions.contains(','))
             && !LEEWAY.iter().any(|option| has(option))
     }

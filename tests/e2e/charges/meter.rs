@@ -109,16 +109,17 @@ impl Meter {
         charged
     }
 
-    /// The job, if Slurm starts it at once. One that is `expected` to start gets several passes of
-    /// the scheduler, which gives a reason as soon as one of a job's partitions does not suit it.
+    /// The job, if Slurm starts it. Some versions give a job that cannot start no reason, and some
+    /// give one to a job that can, so one that is `expected` to start is waited for longer.
     pub fn run(&self, tool: Tool, options: &str, expected: bool) -> Option<Job<'_>> {
-        let patience = Instant::now() + Duration::from_secs(if expected { 30 } else { 0 });
+        let patience = Instant::now() + Duration::from_secs(if expected { 60 } else { 4 });
         let job = Some(self.submit(tool, options)).filter(Output::success)?.accepted();
         let started = tool == Tool::Salloc
             || self.cluster.wait_for("the scheduler has seen the job", || {
                 let entry = job.entries().remove(0);
                 let started = entry.state == "RUNNING";
-                (started || entry.reason != "None" && Instant::now() > patience).then_some(started)
+                let is_stuck = !expected && entry.reason != "None" || Instant::now() > patience;
+                (started || is_stuck).then_some(started)
             });
         if !started {
             self.clear("alice");

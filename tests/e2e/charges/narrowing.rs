@@ -22,8 +22,8 @@ fn a_job_with_no_node_count_waits_for_the_fewest_nodes_that_hold_it() {
     others.wait_for_state("RUNNING");
 
     // Left alone, Slurm would start it at once on the four CPUs that three nodes have free.
+    alice.salloc("--immediate -n12").failed().says("nodes are busy");
     let job = alice.sbatch("-n12").does_not_say("quota").accepted();
-    job.wait_for_reason("Resources");
     others.finish();
 
     assert_eq!(job.wait_for_state("RUNNING").field("NumNodes"), "2");
@@ -49,7 +49,7 @@ fn a_job_of_exactly_the_limit_fits_on_cores_with_threads() {
 fn a_cap_leaves_a_job_the_reserved_cores_that_it_needs() {
     let cluster = Cluster::with_policy("user.'*'.nodes = 4");
     let reservation = "Reservation=few StartTime=now Duration=60 Users=alice Nodes=n[1-4]";
-    let cores = if slurm_version() >= (23, 11) { "TRESPerNode=cpu=1" } else { "CoreCnt=1,1,1,1" };
+    let cores = if slurm_version() >= (23, 11) { "CoreCnt=4" } else { "CoreCnt=1,1,1,1" };
     cluster.admin().scontrol(&format!("create {reservation} {cores}")).succeeded();
 
     let job = cluster.user("alice").sbatch("-n4 --reservation=few").accepted();
