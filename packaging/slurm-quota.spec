@@ -1,5 +1,6 @@
 # Packs what `make` built; packaging/rpm defines the macros.
 %global debug_package %{nil}
+%global _build_id_links none
 
 Name:       slurm-quota
 Version:    %{quota_version}
