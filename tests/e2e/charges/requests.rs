@@ -88,6 +88,7 @@ pub const TRICKY: &[(&str, &str)] = &[
     ("cores-defaults", "-n13 --mem=700"),
     ("no-memory", "-N1 --gpus-per-task=1 --mem=2500"),
     ("cpus-threads", "-n13 --gpus=2 --ntasks-per-gpu=2"),
+    ("cores", "-N1-2 --gpus-per-socket=1 --sockets-per-node=2 --cpus-per-gpu=1"),
     ("sockets", "-N1 -n4"),
 ];
 

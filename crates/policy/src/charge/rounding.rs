@@ -68,7 +68,7 @@ fn cpus_beside_gpus(demand: &Demand, candidate: &Candidate, nodes: u64) -> u64 {
                 let elsewhere = others.saturating_mul(gpu.per_task.max(1));
                 demand.gpus_of(gpu, 1).saturating_sub(elsewhere)
             }
-            (0, per_socket) => per_socket.saturating_mul(kind.sockets),
+            (0, _) => u64::MAX,
             (per_node, _) => per_node,
         };
         most.max(1).min(kind.gpus_like(gpu))
@@ -88,8 +88,8 @@ fn cpus_beside_gpus(demand: &Demand, candidate: &Candidate, nodes: u64) -> u64 {
         0 => tasks.saturating_mul(demand.cpus_per_task),
         each => gpus.saturating_mul(each),
     };
-    // Each socket that the job names, or that one of its bound GPUs may sit on, gives a core.
-    let sockets = if request.binds_gpus || request.sockets_per_node > 0 { kind.sockets } else { 0 };
+    // Bound GPUs may sit on different sockets, and each of those gives a core.
+    let sockets = if request.binds_gpus { kind.sockets } else { 0 };
     let cores = cpus.min(kind.capacity.cpus).div_ceil(candidate.cpus_per_core).max(sockets);
     cores * candidate.cpus_per_core
 }
