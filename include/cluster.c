@@ -42,26 +42,35 @@ bool sq_node(size_t index, struct sq_node *out)
 	return true;
 }
 
-static int remove_reserved(void *item, void *nodes)
+static int add_reserved(void *item, void *nodes)
 {
 	slurmctld_resv_t *reservation = item;
 	time_t now = time(NULL);
 
 	if (reservation->node_bitmap && !reservation->core_bitmap &&
 	    reservation->start_time <= now && now < reservation->end_time)
-		bit_and_not(nodes, reservation->node_bitmap);
+		bit_or(nodes, reservation->node_bitmap);
 	return 0;
+}
+
+size_t sq_reserved_nodes(uint32_t *indexes, size_t room)
+{
+	bitstr_t *nodes;
+	size_t count;
+
+	if (!resv_list || !list_count(resv_list))
+		return 0;
+	nodes = bit_alloc(bit_size(avail_node_bitmap));
+	list_for_each_ro(resv_list, add_reserved, nodes);
+	count = sq_bits(nodes, indexes, room);
+	FREE_NULL_BITMAP(nodes);
+	return count;
 }
 
 void sq_usable_nodes(bool *usable, size_t room)
 {
-	bitstr_t *nodes = bit_copy(avail_node_bitmap);
-
-	if (resv_list)
-		list_for_each_ro(resv_list, remove_reserved, nodes);
-	for (size_t index = 0; index < MIN(room, (size_t) bit_size(nodes)); index++)
-		usable[index] = bit_test(nodes, index);
-	FREE_NULL_BITMAP(nodes);
+	for (size_t index = 0; index < MIN(room, (size_t) bit_size(avail_node_bitmap)); index++)
+		usable[index] = bit_test(avail_node_bitmap, index);
 }
 
 size_t sq_bits(const void *bitmap, uint32_t *indexes, size_t room)

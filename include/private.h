@@ -61,10 +61,8 @@ typedef struct job_details job_details_t;
 
 #if SINCE(24, 5, 0)
 #define ALLOWS_CORE_SPECIALISATION (slurm_conf.conf_flags & CONF_FLAG_ASRU)
-#define reason_text job_state_reason_string
 #else
 #define ALLOWS_CORE_SPECIALISATION (slurm_conf.conf_flags & CTL_CONF_ASRU)
-#define reason_text job_reason_string
 #endif
 
 /* A job's priority in each of its partitions; NULL if it has only the one. */

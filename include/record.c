@@ -172,6 +172,29 @@ static enum sq_dependency dependency_of(job_record_t *job)
 								     SQ_DEPENDENCY_OPEN;
 }
 
+uint64_t sq_job_name_key(sq_job *record)
+{
+	uint64_t hash = JOB->user_id;
+
+	for (const char *letter = JOB->name; letter && *letter; letter++)
+		mix(&hash, *letter);
+	return hash;
+}
+
+static int is_binding_singleton(void *item, void *unused)
+{
+	depend_spec_t *dependency = item;
+
+	return dependency->depend_type == SLURM_DEPEND_SINGLETON &&
+	       dependency->depend_state == DEPEND_NOT_FULFILLED &&
+	       !(dependency->depend_flags & SLURM_FLAGS_OR);
+}
+
+bool sq_job_awaits_namesakes(sq_job *record)
+{
+	return is_dependent(JOB) && list_find_first(JOB->details->depend_list, is_binding_singleton, NULL);
+}
+
 static bool orders_by_arrival(void)
 {
 	return !xstrcmp(slurm_conf.priority_type, "priority/basic");
@@ -215,11 +238,6 @@ struct sq_record sq_record(sq_job *record, int64_t now)
 const char *sq_job_variable(sq_job *record, const char *name)
 {
 	return find_variable(JOB->spank_job_env, JOB->spank_job_env_size, name);
-}
-
-const char *sq_job_reason(sq_job *record)
-{
-	return JOB->state_desc ? JOB->state_desc : reason_text(JOB->state_reason);
 }
 
 /* Slurm asks this only after the hook. */

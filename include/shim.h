@@ -106,6 +106,7 @@ bool sq_node(size_t index, struct sq_node *node);
 void sq_usable_nodes(bool *usable, size_t room);
 /* These fill in up to `room` items and return how many there are. */
 size_t sq_partitions(struct sq_partition *partitions, size_t room);
+size_t sq_reserved_nodes(uint32_t *indexes, size_t room);
 size_t sq_bits(const void *bitmap, uint32_t *indexes, size_t room);
 /* The partition that takes jobs sent to this one, after Alternate; NULL if there is none. */
 const char *sq_accepting_partition(const char *name);
@@ -250,9 +251,12 @@ uint32_t sq_fingerprint(sq_job *job, struct sq_clocks clocks);
 struct sq_record sq_record(sq_job *job, int64_t now);
 size_t sq_allocation(sq_job *job, struct sq_share *shares, size_t room);
 const char *sq_job_variable(sq_job *job, const char *name);
-const char *sq_job_reason(sq_job *job);
 uint32_t sq_job_id(sq_job *job);
 bool sq_may_update(sq_job *job, uint32_t uid);
+
+/* Equal for jobs that a singleton dependency takes to be the same. */
+uint64_t sq_job_name_key(sq_job *job);
+bool sq_job_awaits_namesakes(sq_job *job);
 
 void sq_job_hold(sq_job *job, const char *text);
 /* The place in the queue that a job held since submission would have had; 0 if age decides it. */

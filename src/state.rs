@@ -143,19 +143,20 @@ impl State {
         if cluster != *self.tracker.cluster {
             let renumbered = cluster.nodes != self.tracker.cluster.nodes
                 || !cluster.partitions.keys().eq(self.tracker.cluster.partitions.keys());
-            self.engine.set_cluster(cluster);
-            self.tracker.cluster = self.engine.cluster().clone();
             if renumbered {
                 // What was read of a job names nodes by index, and only the partitions that existed.
                 self.count = Count::Due;
+                self.engine.forget_records();
             }
+            self.engine.set_cluster(cluster);
+            self.tracker.cluster = self.engine.cluster().clone();
         }
         self.read_usable_nodes(slurm, true);
     }
 
     pub fn read_usable_nodes(&mut self, slurm: Read, however_many: bool) {
         if however_many || slurm.node_count() <= FEW {
-            self.engine.set_usable_nodes(slurm.usable_nodes());
+            self.engine.set_usable_nodes(slurm.usable_nodes(), &slurm.reserved_nodes());
         }
     }
 

@@ -133,7 +133,9 @@ impl Sweep {
         let stage = pace(new_second).min(self.all_left);
         self.all_left -= stage;
         self.due.extend((self.all_left..self.all_left + stage).filter_map(|at| tracker.id_at(at)));
+        let before = self.due.len();
         self.watched.next(&tracker.watched, pace(self.watched.owed > 0), &mut self.due);
+        self.due[before..].reverse();
         self.due.extend(&tracker.running);
         // An update that Slurm refuses before our hook can change a throttle, and moves no clock.
         self.due.extend(state.engine.ledger().arrays());

@@ -11,7 +11,7 @@ use quota_policy::cluster::Cluster;
 use quota_policy::engine::Fresh;
 use quota_policy::job::{Dependency, JobId, Timestamp};
 
-use crate::slurm::{Clocks, Read};
+use crate::slurm::{Clocks, Read, Record};
 
 /// Beyond this many new ids, listing the jobs is quicker than probing each id.
 const LONGEST_ID_RUN: usize = 1_000_000;
@@ -27,6 +27,8 @@ pub struct Tracker {
     pub running: BTreeSet<JobId>,
     /// Pending jobs that are active, or held with a dependency: those that change by themselves.
     pub watched: BTreeSet<JobId>,
+    /// The earliest held job of each owner and name that has a singleton dependency.
+    first_namesakes: Map<u64, JobId>,
     /// Held jobs whose dependencies may have been met.
     pub dependents: BTreeSet<JobId>,
     /// Ended jobs that still have a marker.
@@ -94,10 +96,34 @@ impl Tracker {
         if let Fresh::Changed(job) = &fresh
             && job.controls.held
             && job.pending().is_some_and(|pending| pending.dependency == Dependency::Open)
+            && !self.waits_behind_a_namesake(slurm, id)
         {
             self.dependents.insert(id);
         }
         fresh
+    }
+
+    /// Slurm tests a singleton dependency by walking its job list, so only the first of a chain is tested.
+    fn waits_behind_a_namesake(&mut self, slurm: Read, id: JobId) -> bool {
+        let Some(key) = slurm.job(id).filter(|it| it.awaits_namesakes()).map(Record::name_key)
+        else {
+            return false;
+        };
+        let is_unfinished = |first: JobId, key: u64| {
+            slurm.job(first).is_some_and(|it| it.name_key() == key && !it.status().ended)
+        };
+        if self
+            .first_namesakes
+            .get(&key)
+            .is_some_and(|&first| first < id && is_unfinished(first, key))
+        {
+            return true;
+        }
+        if self.first_namesakes.len() > 2 * self.watched.len() {
+            self.first_namesakes.retain(|&key, &mut first| is_unfinished(first, key));
+        }
+        self.first_namesakes.insert(key, id);
+        false
     }
 
     pub fn read(&mut self, slurm: Read, id: JobId) -> Fresh {

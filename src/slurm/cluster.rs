@@ -38,6 +38,12 @@ impl Read<'_> {
         usable
     }
 
+    pub fn reserved_nodes(self) -> Vec<u32> {
+        // SAFETY: the node lock, which covers reservations, is held, and the shim writes no more
+        // than `room` indexes.
+        collect::<_, 0>(0, |nodes, room| unsafe { ffi::sq_reserved_nodes(nodes, room) }).into_vec()
+    }
+
     /// `kind` is the node before, whose strings are kept if they are the same, as they mostly are.
     fn read_node(self, index: usize, kind: &mut NodeKind) -> bool {
         let mut node = ffi::sq_node::default();

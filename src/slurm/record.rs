@@ -73,12 +73,6 @@ impl<'lock> Record<'lock> {
         unsafe { ffi::sq_may_update(self.0, uid) }
     }
 
-    /// As `squeue` shows it.
-    pub fn reason(self) -> String {
-        // SAFETY: a string of a live record, copied at once.
-        unsafe { text(ffi::sq_job_reason(self.0)) }.into_owned()
-    }
-
     /// A number among the variables that SPANK plugins send with a job.
     pub fn number_variable(self, name: &CStr) -> Option<u64> {
         // SAFETY: a string of a live record, used at once.
@@ -92,14 +86,31 @@ impl<'lock> Record<'lock> {
         unsafe { ffi::sq_job_delay_requeue(self.0) }
     }
 
+    /// Equal for jobs that a singleton dependency takes to be the same.
+    pub fn name_key(self) -> u64 {
+        // SAFETY: a live record.
+        unsafe { ffi::sq_job_name_key(self.0) }
+    }
+
+    /// Whether it cannot start before every earlier job of its owner and name has ended.
+    pub fn awaits_namesakes(self) -> bool {
+        // SAFETY: a live record.
+        unsafe { ffi::sq_job_awaits_namesakes(self.0) }
+    }
+
     pub fn status(self) -> Status {
         Self::status_of(&self.raw(0))
     }
 
     fn status_of(raw: &ffi::sq_record) -> Status {
+        // SAFETY: a string of a live record, used at once.
+        let mut marker = Marker::read(&unsafe { text(raw.admin_comment) });
+        // Ours is a user's hold only at submission, so this one is from `scontrol requeuehold`.
+        if marker.held && raw.holder == ffi::SQ_HELD_BY_USER && raw.restarts > 0 {
+            marker.person = marker.person.or(Some(Person::User));
+        }
         Status {
-            // SAFETY: a string of a live record, used at once.
-            marker: Marker::read(&unsafe { text(raw.admin_comment) }),
+            marker,
             uid: raw.uid,
             ended: raw.phase == ffi::SQ_ENDED,
             restarts: raw.restarts,

@@ -252,3 +252,27 @@ fn a_held_job_keeps_its_age() {
     let priority: u32 = held.field("Priority").parse().unwrap();
     assert!(priority >= 2000, "{priority} is not a thousand for each second");
 }
+
+#[test]
+fn a_job_that_is_cancelled_while_held_and_requeued_on_hold_stays_on_hold() {
+    let cluster = holding("[user.'*']\njobs = 1");
+    let alice = cluster.user("alice");
+    let [first, held] = [(); 2].map(|()| alice.sbatch("").accepted());
+    assert_held(&held, "QuotaUserJobs");
+    alice.run(&format!("scancel {held} && scontrol requeuehold {held}")).succeeded();
+    first.finish();
+    cluster.wait_until("our marker is gone", || held.field("AdminComment").is_empty());
+    assert_eq!([held.state(), held.field("Priority")], ["PENDING", "0"]);
+}
+
+#[test]
+fn jobs_that_wait_for_a_full_reservation_are_queued() {
+    let cluster = holding("[user.'*']\nqueued = 1");
+    let create =
+        "create reservation ReservationName=hers Users=alice Nodes=n1 StartTime=now Duration=60";
+    cluster.admin().scontrol(create).succeeded();
+    let submit = || cluster.user("alice").sbatch("--reservation=hers -N1 -n8 -t5");
+    submit().does_not_say("quota").accepted().wait_for_state("RUNNING");
+    submit().does_not_say("quota").accepted();
+    assert_held(&submit().accepted(), "QuotaUserQueued");
+}

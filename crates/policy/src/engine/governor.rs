@@ -14,7 +14,6 @@ use super::pools::GaugeId;
 use super::verdict::{Decision, Grant, Order, Terms, Verdict};
 use crate::Set;
 use crate::job::{Age, Controls, Dependency, Family, Job, JobId, Timestamp};
-use crate::limit::Limit;
 use crate::policy::OnLimit;
 use crate::token::Token;
 
@@ -23,7 +22,7 @@ const LOOKAHEAD: u8 = 16;
 
 /// After this many holds, a job that has lost its spare room is let off `queued`, and an array
 /// passes no older held job.
-const FEW_HOLDS: u8 = 2;
+pub(super) const FEW_HOLDS: u8 = 2;
 
 /// A job that has given way or yielded rests for 2 s, and twice as long each time, up to this.
 const LONGEST_REST: Timestamp = 256;
@@ -141,6 +140,10 @@ impl Engine {
     /// Judges up to `steps` jobs. Returns whether more are left to judge.
     pub fn think(&mut self, steps: usize) -> bool {
         self.drop_idle_payers();
+        for _ in 0..steps {
+            let Some(id) = self.next_to_wake() else { break };
+            self.reconsider(id);
+        }
         self.settle();
         if self.rules().use_spare_room() {
             self.survey();
@@ -173,7 +176,7 @@ impl Engine {
 
     /// Whether [`Self::think`] has.
     pub fn has_thoughts(&self) -> bool {
-        self.agenda.stirred || !self.agenda.to_judge.is_empty()
+        self.agenda.stirred || !self.agenda.to_judge.is_empty() || self.next_to_wake().is_some()
     }
 
     /// Makes the next change that is still wanted, if there is one.
@@ -347,13 +350,10 @@ impl Engine {
     }
 
     fn consider_active(&mut self, unit: &[Job], decision: &Decision) -> Step {
-        let notes = self.notes(unit[0].id);
         let hold = match decision.verdict {
             Verdict::Wait(breach) if breach.soft && breach.behind.is_none() => Hold::GivesWay,
             _ => Hold::OverLimit,
         };
-        let gauges = &self.ledger.pools.gauges;
-        let is_queued = |gauge: usize| gauges[gauge].limit == Limit::Queued;
         match &decision.verdict {
             Verdict::Admit | Verdict::Borrow(_) => {
                 let step = Step::admitting(unit, decision);
@@ -362,13 +362,6 @@ impl Engine {
                     self.amend_notes(unit, |notes| notes.borrower = step.borrows);
                 }
                 step
-            }
-            Verdict::Wait(_)
-                if notes.holds >= FEW_HOLDS
-                    && !matches!(unit[0].family, Family::Array { .. })
-                    && decision.obstacles.iter().all(|breach| is_queued(breach.gauge)) =>
-            {
-                Step::default()
             }
             verdict => Step::holding(unit, self.token(verdict), hold),
         }

@@ -10,6 +10,7 @@ use super::lines::{LineKey, Lines};
 use super::pools::{PayerId, Pools};
 use super::shares::Share;
 use super::spare::Spare;
+use crate::Map;
 use crate::cluster::Cluster;
 use crate::job::{Age, Dependency, Family, Job, JobId, Phase, Timestamp};
 use crate::limit::Limit;
@@ -140,6 +141,8 @@ pub struct Ledger {
     counts: [usize; 4],
     /// Tasks and components, by the id of their family.
     families: HashMap<JobId, BTreeSet<JobId>, RandomState>,
+    /// The active tasks of each array, counted by their shares, as an array can have a million.
+    task_loads: HashMap<JobId, Map<Arc<[Share]>, u32>, RandomState>,
     requests: Interner<Request>,
     shares: Interner<[Share]>,
 }
@@ -180,6 +183,11 @@ impl Ledger {
     /// The tasks of an array that have records of their own, or the components of a job.
     pub fn family(&self, id: JobId) -> impl Iterator<Item = &Entry> {
         self.families.get(&id).into_iter().flatten().filter_map(|&member| self.get(member))
+    }
+
+    /// The shares that an array's active tasks have, and how many tasks have each.
+    pub(super) fn task_loads(&self, array: JobId) -> impl Iterator<Item = (&[Share], u32)> {
+        self.task_loads.get(&array).into_iter().flatten().map(|(shares, &tasks)| (&**shares, tasks))
     }
 
     /// Whether a pending job waits for nothing that its own record shows.
@@ -274,6 +282,17 @@ impl Ledger {
         }
         if let Some(line) = entry.line() {
             self.lines.toggle(line, age, add);
+        }
+        if let (Family::Task { array }, false) = (job.family, job.controls.held) {
+            let loads = self.task_loads.entry(array).or_default();
+            let tasks = loads.entry(Arc::clone(&entry.shares)).or_default();
+            *tasks = if add { *tasks + 1 } else { *tasks - 1 };
+            if *tasks == 0 {
+                loads.swap_remove(&entry.shares);
+            }
+            if loads.is_empty() {
+                self.task_loads.remove(&array);
+            }
         }
         match job.family {
             Family::Array { .. } if entry.class != Class::Held => {

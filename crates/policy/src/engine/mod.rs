@@ -98,10 +98,11 @@ impl Engine {
         }
     }
 
-    /// Which nodes, by index, are up and in no reservation.
-    pub fn set_usable_nodes(&mut self, usable: Vec<bool>) {
-        if usable != self.ledger.spare.usable {
-            (self.ledger.spare.usable, self.ledger.spare.fresh) = (usable, false);
+    /// Which nodes, by index, are up; and those of running reservations, ascending.
+    pub fn set_usable_nodes(&mut self, usable: Vec<bool>, reserved: &[u32]) {
+        let spare = &mut self.ledger.spare;
+        if usable != spare.usable || *reserved != *spare.reserved {
+            (spare.usable, spare.reserved, spare.fresh) = (usable, reserved.into(), false);
             self.agenda.stir();
         }
     }
@@ -188,14 +189,14 @@ impl Engine {
         }
     }
 
-    /// Brings the totals up to date with the time and with each family's records. Doing this once
+    /// A job whose begin time has come, or whose rest is over.
+    fn next_to_wake(&self) -> Option<JobId> {
+        self.ledger.timers.first().filter(|(time, _)| *time <= self.ledger.now).map(|&(_, id)| id)
+    }
+
+    /// Brings the totals up to date with each family's records. Doing this once
     /// before a question, and not for each record, keeps a large array linear.
     fn settle(&mut self) {
-        while let Some(&(time, id)) = self.ledger.timers.first()
-            && time <= self.ledger.now
-        {
-            self.reconsider(id);
-        }
         while let Some(family) = self.unsettled.pop() {
             let members: Vec<_> = match self.job(family).map(|job| job.family) {
                 Some(Family::Array { .. }) => vec![family],

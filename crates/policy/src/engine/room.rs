@@ -1,5 +1,7 @@
 //! Fitting jobs into idle resources, node by node.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 
 use crate::charge::Sizing;
@@ -11,6 +13,7 @@ use crate::job::Job;
 pub(super) struct Room {
     idle: Vec<Capacity>,
     nodes_with_cpus: usize,
+    reserved: Arc<[u32]>,
 }
 
 #[derive(Default)]
@@ -20,8 +23,9 @@ struct Placement {
 }
 
 impl Room {
-    pub(super) fn new(idle: Vec<Capacity>) -> Self {
-        Self { nodes_with_cpus: idle.iter().filter(|node| node.cpus > 0).count(), idle }
+    /// `reserved` is the nodes of running reservations, ascending.
+    pub(super) fn new(idle: Vec<Capacity>, reserved: Arc<[u32]>) -> Self {
+        Self { nodes_with_cpus: idle.iter().filter(|node| node.cpus > 0).count(), idle, reserved }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -42,7 +46,7 @@ impl Room {
     pub(super) fn serve(&mut self, cluster: &Cluster, job: &Job, wanted: u32) -> u32 {
         let mut served = 0;
         for partition in job.request.partitions.iter().filter_map(|it| cluster.partitions.get(it)) {
-            if served == wanted || (self.nodes_with_cpus == 0 && !job.request.in_reservation) {
+            if served == wanted || self.is_empty() {
                 break;
             }
             let sizing = Sizing::new(cluster, partition, &job.request);
@@ -59,10 +63,6 @@ impl Room {
     }
 
     fn place(&self, sizing: &Sizing, most_nodes: u32, wanted: u32) -> Placement {
-        if sizing.request.in_reservation {
-            // Its nodes are set aside for it, and are no part of this room.
-            return Placement { jobs: wanted.min(1), ..Placement::default() };
-        }
         if self.nodes_with_cpus == 0 || !sizing.can_start() {
             return Placement::default();
         }
@@ -84,6 +84,11 @@ impl Room {
         let mut shares = SmallVec::<[(u32, Option<Capacity>); 4]>::new();
         let mut fit = |node: u32| {
             let idle = *self.idle.get(node as usize).filter(|idle| idle.cpus > 0)?;
+            if !self.reserved.is_empty()
+                && self.reserved.binary_search(&node).is_ok() != request.in_reservation
+            {
+                return None;
+            }
             let kind = sizing.cluster.kind_index(node)?;
             let known = shares.iter().position(|(known, _)| *known == kind).unwrap_or_else(|| {
                 shares.push((kind, sizing.share_of(kind, nodes)));

@@ -65,11 +65,12 @@ impl Ledger {
     /// fills its slot only as far as it is charged itself. The array pays for the rest.
     pub(super) fn taken_by_tasks(&self, array: JobId, each: &Share) -> Charge {
         let mut taken = Charge::default();
-        let active = self.family(array).filter(|task| !task.job.controls.held);
-        for share in active.flat_map(|task| task.shares.iter()).filter(|s| s.seat == each.seat) {
+        for (shares, tasks) in self.task_loads(array) {
+            let Some(share) = shares.iter().find(|share| share.seat == each.seat) else { continue };
             for limit in Limit::ALL {
                 let own = share.charge[if limit == Limit::Queued { Limit::Jobs } else { limit }];
-                taken[limit] = taken[limit].saturating_add(own.min(each.charge[limit]));
+                let filled = own.min(each.charge[limit]).saturating_mul(tasks.into());
+                taken[limit] = taken[limit].saturating_add(filled);
             }
         }
         taken

@@ -3,12 +3,15 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::governor::FEW_HOLDS;
 use super::ledger::{Class, Entry, Ledger, toggle};
 use super::room::Room;
 use crate::Map;
 use crate::cluster::{Capacity, Cluster};
 use crate::job::{Age, JobId, Phase};
 use crate::limit::Limit;
+
+const STEPS_TO_SERVE_A_JOB: usize = 100;
 
 /// Pending jobs that are alike, so that one failed placement answers for them all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,8 +30,9 @@ pub(super) struct Spare {
     pub(super) view: u64,
     /// False once something has happened that `room` does not show.
     pub(super) fresh: bool,
-    /// Nodes that are up and in no reservation.
+    /// Which nodes are up.
     pub(super) usable: Vec<bool>,
+    pub(super) reserved: Arc<[u32]>,
     busy: Vec<Capacity>,
     pending: Map<Kind, BTreeSet<Age>>,
     covered: Vec<JobId>,
@@ -38,12 +42,17 @@ pub(super) struct Spare {
 impl Spare {
     /// No jobs, on the same nodes.
     pub(super) fn emptied(&self) -> Self {
-        Self { usable: self.usable.clone(), view: self.view + 1, ..Self::default() }
+        Self {
+            usable: self.usable.clone(),
+            reserved: Arc::clone(&self.reserved),
+            view: self.view + 1,
+            ..Self::default()
+        }
     }
 
     /// Roughly how many steps [`Ledger::survey`] takes.
     pub(super) fn survey_cost(&self) -> usize {
-        (self.pending.len() + 1) * self.usable.len()
+        (self.pending.len() + 1) * self.usable.len() + self.covered.len() * STEPS_TO_SERVE_A_JOB
     }
 
     /// Returns how many of the entry's jobs the room covers.
@@ -105,7 +114,7 @@ impl Spare {
                 _ => Capacity::default(),
             })
             .collect();
-        Room::new(idle)
+        Room::new(idle, Arc::clone(&self.reserved))
     }
 }
 
@@ -143,8 +152,10 @@ impl Ledger {
         let counts_queued = self.pools.rules.limits_anyone(Limit::Queued);
         for id in std::mem::take(&mut self.spare.covered) {
             let lost = self.get(id).filter(|entry| entry.covered > 0 && !covered.contains_key(&id));
-            if let Some(age) = lost.map(|entry| entry.job.age()) {
-                exposed.extend(counts_queued.then_some(age));
+            if let Some(entry) = lost {
+                exposed.extend(
+                    (counts_queued && entry.notes.holds < FEW_HOLDS).then(|| entry.job.age()),
+                );
                 self.set_covered(id, 0);
             }
         }

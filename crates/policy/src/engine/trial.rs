@@ -171,8 +171,7 @@ impl Scale<'_> {
     /// For an array: its tasks that have active records, and how many it would like to be active.
     fn started_and_wanted(&self) -> (u32, u32) {
         let Family::Array { tasks, throttle } = self.job.family else { return (0, 1) };
-        let active = self.ledger.family(self.job.id).filter(|task| !task.job.controls.held);
-        let started = active.count() as u32;
+        let started = self.ledger.task_loads(self.job.id).map(|(_, tasks)| tasks).sum();
         let all = tasks.saturating_add(started);
         (started, if throttle > 0 { throttle.min(all) } else { all })
     }

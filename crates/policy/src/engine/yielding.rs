@@ -5,7 +5,7 @@ use super::governor::{Hold, Step};
 use super::ledger::{Class, Entry};
 use super::pools::GaugeId;
 use super::verdict::{Breach, Decision, Terms, Verdict};
-use crate::job::{Age, Job, JobId};
+use crate::job::{Age, Family, Job, JobId};
 
 /// The most jobs that yield to one.
 const MOST_YIELDING: usize = 1024;
@@ -98,7 +98,11 @@ impl Engine {
                 entry.uses(share, limit) > 0
                     && ledger.pools.seat(share.seat).gauges.contains(&gauge)
             });
+            // The array would take the place of a task that yielded.
+            let replaced = matches!(entry.job.family, Family::Task { array }
+                if ledger.get(array).is_some_and(|it| ledger.arrays.contains(&it.job.age())));
             on_gauge
+                && !replaced
                 && !entry.job.controls.waived
                 && !entry.job.is_in_flight()
                 && (hold != Hold::Swaps || (!entry.notes.swapped && elsewhere(&entry.job)))

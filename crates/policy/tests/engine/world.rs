@@ -79,7 +79,7 @@ impl World {
         let mut world = Self { engine: Engine::default(), jobs: Jobs::default(), now: 1000 };
         world.engine.set_time(world.now);
         world.engine.set_cluster(cluster);
-        world.engine.set_usable_nodes(vec![true; NODES as usize]);
+        world.engine.set_usable_nodes(vec![true; NODES as usize], &[]);
         world.engine.set_identities((1..=3).map(|uid| {
             Arc::new(Identity {
                 user: Named::nameless(uid),

@@ -96,7 +96,7 @@ fn verdicts(policy: Policy, jobs: &[Job]) -> Vec<Option<String>> {
     }
     let mut engine = Engine::default();
     engine.set_cluster(cluster);
-    engine.set_usable_nodes(vec![true; 2]);
+    engine.set_usable_nodes(vec![true; 2], &[]);
     engine.set_rules(Arc::new(Rules::new(Arc::new(policy))));
     engine.set_identities((0..3).map(|id| {
         let groups = [9, 0, 1].map(|id| Named { id, name: format!("g{id}") });
