@@ -285,6 +285,10 @@ impl State {
         };
         while let Some(id) = left.pop() {
             self.probe(slurm, id);
+            if left.len() % 1024 == 0 && !self.unnamed.is_empty() {
+                // Each job that is filed before its owner is known has to be filed again.
+                self.learn_identities();
+            }
             if left.len() % 64 == 1 && deadline.is_some_and(|deadline| Instant::now() > deadline) {
                 self.count = Count::UnderWay { left, since };
                 return;

@@ -202,3 +202,13 @@ fn an_update_gets_the_same_decision() {
     update("NumCPUs=3").succeeded();
     alice.sbatch("").accepted();
 }
+
+#[test]
+fn a_named_groups_limit_holds_after_a_restart_has_counted_its_jobs() {
+    let cluster = Cluster::with_policy("[group.'*']\njobs = 9\n[group.phys]\njobs = 2");
+    let [alice, bob] = ["alice", "bob"].map(|name| cluster.user(name));
+    alice.sbatch("").accepted();
+    bob.sbatch("").accepted();
+    cluster.controller().restart();
+    bob.sbatch("").refused("QuotaGroupJobs").says("group phys has 2 jobs");
+}

@@ -81,7 +81,7 @@ impl Engine {
     }
 
     pub fn identity(&self, uid: u32) -> Option<&Arc<Identity>> {
-        self.ledger.pools.identities.get(&uid)
+        self.ledger.pools.names.users.get(&uid)
     }
 
     pub fn has_owner(&self, owner: &Owner) -> bool {
@@ -108,15 +108,7 @@ impl Engine {
     }
 
     pub fn set_identities(&mut self, identities: impl IntoIterator<Item = Arc<Identity>>) {
-        let known = &mut self.ledger.pools.identities;
-        let is_news = |identity: &Arc<Identity>| {
-            known.insert(identity.user.id, Arc::clone(identity)).as_ref() != Some(identity)
-        };
-        let uids: Set<u32> = identities.into_iter().filter(is_news).map(|it| it.user.id).collect();
-        if uids.is_empty() {
-            return;
-        }
-        for payer in self.ledger.pools.retire(&uids) {
+        for payer in self.ledger.pools.learn(identities) {
             let classes = [Class::Running, Class::Waiting, Class::Dormant, Class::Held];
             let jobs = classes.into_iter().flat_map(|class| self.ledger.shelf(payer, class));
             for id in jobs.map(|job| job.id).collect::<Vec<_>>() {
@@ -215,7 +207,7 @@ impl Engine {
     fn rebuild(&mut self, rules: Arc<Rules>, cluster: Arc<Cluster>) {
         let old = std::mem::take(&mut self.ledger);
         let spare = old.spare.emptied();
-        self.ledger = Ledger::new(Pools::new(rules, old.pools.identities), cluster, old.now, spare);
+        self.ledger = Ledger::new(Pools::new(rules, old.pools.names), cluster, old.now, spare);
         self.ledger.entries.reserve(old.entries.len());
         self.agenda = Agenda::default();
         let mut entries: Vec<_> = old.entries.into_iter().collect();

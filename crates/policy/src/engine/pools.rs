@@ -102,11 +102,20 @@ impl Payer {
     }
 }
 
+/// What the name service has said, by uid and by gid.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Names {
+    pub users: Map<u32, Arc<Identity>>,
+    groups: Map<u32, String>,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Pools {
     pub rules: Arc<Rules>,
     pub gauges: Vec<Gauge>,
-    pub(super) identities: Map<u32, Arc<Identity>>,
+    pub(super) names: Names,
+    /// Groups that a payer was put in before their name was known.
+    nameless_groups: Set<u32>,
     pools: Vec<Pool>,
     seats: Vec<Seat>,
     payers: Vec<Payer>,
@@ -116,8 +125,8 @@ pub struct Pools {
 }
 
 impl Pools {
-    pub(super) fn new(rules: Arc<Rules>, identities: Map<u32, Arc<Identity>>) -> Self {
-        Self { rules, identities, ..Self::default() }
+    pub(super) fn new(rules: Arc<Rules>, names: Names) -> Self {
+        Self { rules, names, ..Self::default() }
     }
 
     pub fn pool(&self, id: PoolId) -> &Pool {
@@ -163,14 +172,19 @@ impl Pools {
         if let Some(&id) = self.payer_ids.get(owner) {
             return id;
         }
-        let known = self.identities.get(&owner.uid).cloned();
+        let known = self.names.users.get(&owner.uid).cloned();
         let provisional = known.is_none() && self.rules.use_identities();
         let identity = known.unwrap_or_else(|| Arc::new(Identity::unknown(owner.uid)));
+        let mut group = self.rules.group(&identity, owner.gid);
+        match self.names.groups.get(&group.id) {
+            Some(name) => group.name.clone_from(name),
+            None => self.nameless_groups.extend([group.id]),
+        }
         let id = self.payers.len() as PayerId;
         self.payers.push(Payer {
             owner: Arc::clone(owner),
             provisional,
-            group: self.rules.group(&identity, owner.gid),
+            group,
             may_use_account: self.rules.may_use_account(owner, &identity),
             identity,
             cluster_seat: 0,
@@ -190,16 +204,52 @@ impl Pools {
         })
     }
 
-    /// Drops what was worked out for these users, and returns the payers that they were.
-    pub(super) fn retire(&mut self, uids: &Set<u32>) -> Vec<PayerId> {
-        let retired: Vec<_> =
-            uids.iter().filter_map(|uid| self.payers_by_uid.swap_remove(uid)).flatten().collect();
-        if !retired.is_empty() {
-            self.payer_ids.retain(|owner, _| !uids.contains(&owner.uid));
-            self.pool_ids.retain(|key, _| match key.subject {
-                Subject::Id(uid) if key.scope == Scope::User => !uids.contains(&uid),
-                _ => true,
-            });
+    /// Takes in what the name service says. Drops what was worked out without it, and returns the
+    /// payers whose jobs have to be filed again.
+    pub(super) fn learn(
+        &mut self,
+        identities: impl IntoIterator<Item = Arc<Identity>>,
+    ) -> Vec<PayerId> {
+        let (mut uids, mut gids) = (Set::default(), Set::default());
+        for identity in identities {
+            if self.names.users.insert(identity.user.id, Arc::clone(&identity)).as_ref()
+                == Some(&identity)
+            {
+                continue;
+            }
+            uids.insert(identity.user.id);
+            // A pool has the limits of the name that its group had when it was made.
+            for group in identity.groups.iter().filter(|&group| *group != Named::nameless(group.id))
+            {
+                let was = self.names.groups.insert(group.id, group.name.clone());
+                if self.nameless_groups.swap_remove(&group.id)
+                    || was.is_some_and(|was| was != group.name)
+                {
+                    gids.insert(group.id);
+                }
+            }
+        }
+        if !gids.is_empty() {
+            let members = self.payers().filter(|(_, payer)| gids.contains(&payer.group.id));
+            uids.extend(members.map(|(_, payer)| payer.owner.uid));
+        }
+        let theirs = uids.iter().filter_map(|uid| self.payers_by_uid.swap_remove(uid));
+        let retired: Vec<_> = theirs.flatten().collect();
+        for &id in &retired {
+            let payer = &self.payers[id as usize];
+            self.payer_ids.swap_remove(&payer.owner);
+            let partitions = payer.seats.iter().map(|(name, _)| Some(Arc::clone(name)));
+            for partition in partitions.chain([None]) {
+                let key = |scope, id| PoolKey {
+                    scope,
+                    subject: Subject::Id(id),
+                    partition: partition.clone(),
+                };
+                self.pool_ids.swap_remove(&key(Scope::User, payer.owner.uid));
+                if gids.contains(&payer.group.id) {
+                    self.pool_ids.swap_remove(&key(Scope::Group, payer.group.id));
+                }
+            }
         }
         retired
     }
