@@ -89,6 +89,7 @@ pub const TRICKY: &[(&str, &str)] = &[
     ("no-memory", "-N1 --gpus-per-task=1 --mem=2500"),
     ("cpus-threads", "-n13 --gpus=2 --ntasks-per-gpu=2"),
     ("cores", "-N1-2 --gpus-per-socket=1 --sockets-per-node=2 --cpus-per-gpu=1"),
+    ("cores-defaults", "--spread-job -w n[2-4] --gres=gpu:2 -p gpu"),
     ("sockets", "-N1 -n4"),
 ];
 

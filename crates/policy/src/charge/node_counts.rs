@@ -65,6 +65,10 @@ impl NodeCounts {
 /// With no maximum, Slurm adds nodes until the job has its CPUs and its GPUs.
 fn most_when_open(demand: &Demand) -> u32 {
     let request = demand.request;
+    // With no task count to stop it, Slurm spreads a job beyond the nodes that it names.
+    if request.spread && request.tasks == 0 && !request.required_nodes.is_empty() {
+        return u32::MAX;
+    }
     let cpus = demand.task_cpus(1);
     let mut for_cpus = cpus.div_ceil(demand.min_cpus_per_node);
     if request.spread || request.tasks_per_node == 0 && demand.min_cpus_per_node < cpus {

@@ -84,9 +84,13 @@ fn cpus_beside_gpus(demand: &Demand, candidate: &Candidate, nodes: u64) -> u64 {
     let by_gpus = gpus.checked_div(demand.gpus_per_task());
     let for_gpus = (request.tasks_per_gpu > 0).then(|| gpus * u64::from(request.tasks_per_gpu));
     let tasks = by_gpus.into_iter().chain(for_gpus).fold(tasks, u64::min);
+    let least_tasks = match request.tasks_per_node {
+        0 => request.tasks_per_socket.max(request.tasks_per_core),
+        per_node => per_node,
+    };
     let cpus = match demand.cpus_per_gpu {
         0 => tasks.saturating_mul(demand.cpus_per_task),
-        each => gpus.saturating_mul(each),
+        each => gpus.saturating_mul(each).max(u64::from(least_tasks) * demand.cpus_per_task),
     };
     // Bound GPUs may sit on different sockets, and each of those gives a core.
     let sockets = if request.binds_gpus { kind.sockets } else { 0 };
