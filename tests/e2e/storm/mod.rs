@@ -133,6 +133,10 @@ fn storm(on_limit: &str) {
 /// job that waits for room under a limit: each of those has to be released unprompted.
 fn drain(cluster: &Cluster) -> Diary {
     let mut users = USERS.map(|name| (cluster.user(name), Diary::default()));
+    // Our reason hides an owner's hold on the same job.
+    for (user, _) in &users {
+        user.run("squeue --me -h -r -t PD -o %i | xargs -rn1 scontrol release");
+    }
     let (mut shortest, mut shrank) = (usize::MAX, Instant::now());
     loop {
         let queue = cluster.queue();
