@@ -14,7 +14,7 @@ pub struct Run {
     pub nodes: Vec<u64>,
     id: String,
     cpus: u64,
-    gpus_per_node: u64,
+    gpus: u64,
     /// ISO times, which sort as text. A job occupies its first second and not its last.
     start: String,
     end: String,
@@ -40,12 +40,23 @@ pub fn runs(log: &str) -> Vec<Run> {
         account: line["Account"].into(),
         nodes: node_numbers(line["NodeList"]),
         cpus: line["ProcCnt"].parse().unwrap(),
-        // Without slurmdbd the log has no GPUs, so a job's name says how many it asked for.
-        gpus_per_node: line["Name"].strip_prefix("gpus=").map_or(0, |it| it.parse().unwrap()),
+        gpus: gpus(&line),
         start: line["StartTime"].into(),
         end: line["EndTime"].into(),
     })
     .collect()
+}
+
+/// Without slurmdbd the log has no GPUs, so a job's name says how many it asked for on each node.
+fn gpus(line: &BTreeMap<&str, &str>) -> u64 {
+    let number = |text: &str| text.parse::<u64>().unwrap();
+    let each = line["Name"].strip_prefix("gpus=").map_or(0, number);
+    let asked = line["Tres"].split(',').find_map(|it| it.strip_prefix("cpu=")).map_or(0, number);
+    // For CPUs that no task will use Slurm can add a node, on which the job gets no GPU.
+    if asked > number(line["ProcCnt"]) {
+        return each;
+    }
+    each * node_numbers(line["NodeList"]).len() as u64
 }
 
 /// The id of the array or heterogeneous job that a record belongs to, or else its own.
@@ -110,9 +121,7 @@ impl Limit {
                 Amount::Jobs => sharers().map(|run| &run.job).collect::<BTreeSet<_>>().len() as u64,
                 Amount::Cpus => sharers().map(|run| run.cpus).sum(),
                 Amount::Nodes => sharers().map(|run| run.nodes.len() as u64).sum(),
-                Amount::Gpus => {
-                    sharers().map(|run| run.gpus_per_node * run.nodes.len() as u64).sum()
-                }
+                Amount::Gpus => sharers().map(|run| run.gpus).sum(),
             };
             if amount > peak.amount {
                 let ids: Vec<_> = sharers().map(|run| run.id.as_str()).collect();
