@@ -26,17 +26,19 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         &["Jobs queued", "Median", "p99", "Median to empty", "Target"],
     );
     let owners: Vec<_> = users(count).into_iter().step_by(count.div_ceil(SUBMISSIONS)).collect();
+    let (median_time, p99) = hook_times(bench, &cluster, &owners)?;
+    row!("0; each user's first, with a name look-up", duration(median_time), duration(p99), "", "");
+    cluster.cancel_all();
+    cluster.controller().restart();
+
     let mut empty = None;
     for size in [0, jobs / 10, jobs] {
         bench.queues.load(&cluster, size)?;
-        bench.settle()?;
-        let batch = Batch::new(&cluster, &owners, SUBMISSIONS);
-        Client::connect(&cluster)?
-            .submit(&batch)?
-            .all_accepted()
-            .with_context(|| cluster.report())?;
-        let metrics = Metrics::read(&cluster);
-        let (median, p99) = (metrics.hook_seconds(0.5)?, metrics.hook_seconds(0.99)?);
+        // Asking about users has the plugin look them up.
+        for some in users(count).chunks(100) {
+            cluster.admin().squota(&format!("-u {}", some.join(",")));
+        }
+        let (median, p99) = hook_times(bench, &cluster, &owners)?;
         let growth = median / *empty.get_or_insert(median);
         let target = verdict("5 us, 50 us, 2x", median < 5e-6 && p99 < 50e-6 && growth <= 2.0);
         row!(size, duration(median), duration(p99), times(growth), target);
@@ -67,6 +69,15 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         row!(name, durations(&seconds), wrong, target);
     }
     Ok(())
+}
+
+/// The median and the 99th percentile since the controller started, after a submission by each owner.
+fn hook_times(bench: &Bench, cluster: &Cluster, owners: &[String]) -> Result<(f64, f64)> {
+    bench.settle()?;
+    let batch = Batch::new(cluster, owners, owners.len());
+    Client::connect(cluster)?.submit(&batch)?.all_accepted().with_context(|| cluster.report())?;
+    let metrics = Metrics::read(cluster);
+    Ok((metrics.hook_seconds(0.5)?, metrics.hook_seconds(0.99)?))
 }
 
 /// While `event` happens, alice keeps trying at her limit and bob keeps submitting within his.
