@@ -203,6 +203,11 @@ impl State {
         self.engine.set_identities(learnt);
     }
 
+    /// Whether Slurm has counted no job starting or ending since the governor checked them all.
+    pub fn is_quiet(&self) -> bool {
+        self.events_checked == Some(slurm::pulse().job_events)
+    }
+
     /// Makes sure that no job behind a gauge has ended, before anyone loses by it. With `only_few`,
     /// a large pool is left to the governor.
     pub fn recheck(&mut self, slurm: Read, gauge: GaugeId, only_few: bool) -> Recheck {
@@ -236,8 +241,7 @@ impl State {
         let (start, is_few) = (Instant::now(), few.is_some());
         let paid_off = self.recheck_debt.map_or(start, |at| at.max(start));
         if !is_few && paid_off > start + RECHECK_SAVINGS * RECHECK_SHARE {
-            let quiet = self.events_checked == Some(slurm::pulse().job_events);
-            return if quiet { Recheck::Done } else { Recheck::Deferred };
+            return if self.is_quiet() { Recheck::Done } else { Recheck::Deferred };
         }
         for id in few.unwrap_or_else(|| many(self)) {
             if self.tracker.knows(id) {

@@ -118,8 +118,7 @@ impl Sweep {
         }
 
         let tracker = &mut state.tracker;
-        // Not every way in which a job ends is counted, so any change earns a lap once a second.
-        if pulse.job_events != self.pulse.job_events || (stirred && new_second) {
+        if self.events_owed != Some(pulse.job_events) {
             self.watched.owed = tracker.watched.len();
             self.events_owed = Some(pulse.job_events);
         }
@@ -134,7 +133,9 @@ impl Sweep {
         self.all_left -= stage;
         self.due.extend((self.all_left..self.all_left + stage).filter_map(|at| tracker.id_at(at)));
         let before = self.due.len();
-        self.watched.next(&tracker.watched, pace(self.watched.owed > 0), &mut self.due);
+        // Not every way in which a job ends is counted, so any change earns a stage once a second.
+        let brisk = self.watched.owed > 0 || (stirred && new_second);
+        self.watched.next(&tracker.watched, pace(brisk), &mut self.due);
         self.due[before..].reverse();
         self.due.extend(&tracker.running);
         // An update that Slurm refuses before our hook can change a throttle, and moves no clock.

@@ -31,6 +31,10 @@ impl Hook<'_, '_> {
             let (gauge, needs_room) = match decision.verdict {
                 // It will be held behind that job whatever else has ended.
                 Verdict::Wait(breach) if breach.behind.is_some() && !refused => break decision,
+                // It is accepted either way, and nothing has started or ended since the governor looked.
+                Verdict::Borrow(_) if decision.narrowed_by.is_none() && state.is_quiet() => {
+                    break decision;
+                }
                 Verdict::Wait(breach) | Verdict::Borrow(breach) => {
                     let limit = state.engine.ledger().pools.gauges[breach.gauge].limit;
                     (breach.gauge, breach.soft || limit == Limit::Queued)

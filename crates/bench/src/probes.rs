@@ -23,6 +23,10 @@ impl Metrics {
         self.get(&format!("slurm_quota_hook_seconds{{quantile=\"{quantile}\"}}"))
     }
 
+    pub fn lock_seconds(&self, quantile: f64) -> Result<f64> {
+        self.get(&format!("slurm_quota_lock_seconds{{quantile=\"{quantile}\"}}"))
+    }
+
     pub fn longest_lock_seconds(&self) -> Result<f64> {
         self.get("slurm_quota_longest_lock_seconds")
     }

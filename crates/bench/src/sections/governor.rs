@@ -30,7 +30,6 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     cluster.admin().sbatch("-N4 --exclusive -t600").accepted().wait_for_state("RUNNING");
     open_backlog(&cluster);
     wait_for_holds(&cluster, held);
-    let while_holding = Metrics::read(&cluster).longest_lock_seconds()?;
     bench.settle()?;
 
     table(
@@ -44,38 +43,48 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     let share = format!("{}% of a core", number(percent));
     row!("CPU when nothing changes", share, verdict("1%", percent < 1.0));
 
-    let releases = release_times(&cluster, 5 * usize::from(bench.options.rounds))?;
+    let (releases, commands) = release_times(&cluster, 5 * usize::from(bench.options.rounds))?;
     let p99 = quantile(&releases, 0.99);
     row!("From `scancel` until `squeue` shows the next job released", durations(&releases), "");
     row!("The same, p99", duration(p99), verdict("250 ms", p99 < 0.25));
 
-    let longest = Metrics::read(&cluster).longest_lock_seconds()?;
-    for (name, seconds) in [("until all were held", while_holding), ("in all", longest)] {
-        let name = format!("Longest hold of Slurm's locks, {name}");
-        row!(name, duration(seconds), verdict("2 ms", seconds < 2e-3));
-    }
+    row!(
+        "The slowest single `scancel` or `squeue` among those",
+        duration(quantile(&commands, 1.0)),
+        ""
+    );
+
+    let metrics = Metrics::read(&cluster);
+    let (usual, longest) = (metrics.lock_seconds(0.99)?, metrics.longest_lock_seconds()?);
+    row!("A hold of Slurm's locks, p99", duration(usual), verdict("2 ms", usual < 2e-3));
+    row!("The longest, start-up included", duration(longest), verdict("2 ms", longest < 2e-3));
     squota(bench, &cluster, &policy);
     Ok(())
 }
 
 /// alice may have one job. Each time it is cancelled, her next must be released.
-fn release_times(cluster: &Cluster, count: usize) -> Result<Vec<f64>> {
+/// Returns how long that took each time, and how long each of the commands took.
+fn release_times(cluster: &Cluster, count: usize) -> Result<(Vec<f64>, Vec<f64>)> {
     let batch = Batch { deferred: false, ..Batch::new(cluster, &["alice"], count + 1) };
     let line = Client::connect(cluster)?.submit(&batch)?.all_accepted()?.accepted;
-    let mut seconds = Vec::new();
+    let (mut seconds, mut commands) = (Vec::new(), Vec::new());
     for (turn, pair) in line.windows(2).enumerate() {
         let next = cluster.job(pair[1]);
         next.wait_for_reason("QuotaUserJobs");
         // Uneven pauses, so as not to fall into step with the governor.
         sleep(Duration::from_millis(turn as u64 * 37 % 200));
         let start = Instant::now();
-        cluster.admin().run(&format!("scancel {}", pair[0])).succeeded();
-        while next.reason().starts_with("Quota") {
+        commands.push(seconds_of(|| {
+            drop(cluster.admin().run(&format!("scancel {}", pair[0])).succeeded())
+        }));
+        let mut held = true;
+        while held {
+            commands.push(seconds_of(|| held = next.reason().starts_with("Quota")));
             ensure!(start.elapsed().as_secs() < 60, "job {next} was not released");
         }
         seconds.push(start.elapsed().as_secs_f64());
     }
-    Ok(seconds)
+    Ok((seconds, commands))
 }
 
 fn squota(bench: &Bench, cluster: &Cluster, policy: &str) {
@@ -126,4 +135,12 @@ fn squota(bench: &Bench, cluster: &Cluster, policy: &str) {
             row!(command, who.name(), durations(&seconds), target);
         }
     }
+    // With no sbatch to ask through, it looks no names up.
+    let mut alone = std::process::Command::new(quota_sandbox::built("squota"));
+    alone.arg("check").arg(cluster.path("work/large.toml")).env("PATH", cluster.path("work"));
+    let check =
+        |_| seconds_of(|| assert!(alone.output().expect("running squota").status.success()));
+    let seconds: Vec<_> = (0..7).map(check).collect();
+    let target = verdict(&duration(0.1), median(&seconds) < 0.1);
+    row!("`squota check large.toml`, with no cluster", root.name(), durations(&seconds), target);
 }

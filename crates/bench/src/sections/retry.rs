@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::Bench;
 use crate::client::{Batch, Client};
@@ -32,7 +32,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
             }
             rounds.push(median(&others.submit(&for_a_turn(&odd))?.all_accepted()?.seconds));
             if retrying.is_some() {
-                retrier.finish()?.all_refused().with_context(|| cluster.admin().run("squota -g even; squota -u u0; grep quota ../log/slurmctld.log | tail; squeue -u u0 -O jobid,groupname,reason,admin_comment | tail").text())?;
+                retrier.finish()?.all_refused()?;
             }
         }
     }

@@ -141,8 +141,12 @@ impl Engine {
     pub fn think(&mut self, steps: usize) -> bool {
         self.drop_idle_payers();
         for _ in 0..steps {
-            let Some(id) = self.next_to_wake() else { break };
+            let Some(id) = self.outdated.pop().or_else(|| self.next_to_wake()) else { break };
             self.reconsider(id);
+        }
+        if !self.outdated.is_empty() {
+            // Judging by totals that are half old and half new could hold jobs that fit both.
+            return true;
         }
         self.settle();
         if self.rules().use_spare_room() {
@@ -176,7 +180,10 @@ impl Engine {
 
     /// Whether [`Self::think`] has.
     pub fn has_thoughts(&self) -> bool {
-        self.agenda.stirred || !self.agenda.to_judge.is_empty() || self.next_to_wake().is_some()
+        self.agenda.stirred
+            || !self.agenda.to_judge.is_empty()
+            || self.next_to_wake().is_some()
+            || !self.outdated.is_empty()
     }
 
     /// Makes the next change that is still wanted, if there is one.

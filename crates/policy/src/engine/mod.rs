@@ -49,6 +49,8 @@ pub struct Engine {
     agenda: Agenda,
     /// Arrays and heterogeneous jobs whose shares no longer match their other records.
     unsettled: Set<JobId>,
+    /// Jobs that were filed when the nodes or partitions were otherwise.
+    outdated: Vec<JobId>,
     payers_kept: usize,
 }
 
@@ -88,13 +90,11 @@ impl Engine {
         self.ledger.pools.has_payer(owner)
     }
 
-    pub fn set_rules(&mut self, rules: Arc<Rules>) {
-        self.rebuild(rules, Arc::clone(self.cluster()));
-    }
-
+    /// The jobs that there are keep their charges until [`Self::think`] has got round to them.
     pub fn set_cluster(&mut self, cluster: Cluster) {
         if cluster != **self.cluster() {
-            self.rebuild(Arc::clone(self.rules()), Arc::new(cluster));
+            (self.ledger.cluster, self.ledger.spare.fresh) = (Arc::new(cluster), false);
+            self.outdated = self.ledger.entries.keys().copied().collect();
         }
     }
 
@@ -204,10 +204,12 @@ impl Engine {
         }
     }
 
-    fn rebuild(&mut self, rules: Arc<Rules>, cluster: Arc<Cluster>) {
+    /// Counts every job again.
+    pub fn set_rules(&mut self, rules: Arc<Rules>) {
+        self.outdated.clear();
         let old = std::mem::take(&mut self.ledger);
         let spare = old.spare.emptied();
-        self.ledger = Ledger::new(Pools::new(rules, old.pools.names), cluster, old.now, spare);
+        self.ledger = Ledger::new(Pools::new(rules, old.pools.names), old.cluster, old.now, spare);
         self.ledger.entries.reserve(old.entries.len());
         self.agenda = Agenda::default();
         let mut entries: Vec<_> = old.entries.into_iter().collect();
