@@ -204,8 +204,11 @@ fn an_update_gets_the_same_decision() {
 }
 
 #[test]
-fn a_named_groups_limit_holds_after_a_restart_has_counted_its_jobs() {
-    let cluster = Cluster::with_policy("[group.'*']\njobs = 9\n[group.phys]\njobs = 2");
+fn a_large_named_groups_limit_holds_after_a_restart_has_counted_its_jobs() {
+    // So many members that the group does not fit the first buffer of a look-up.
+    let members = (0..500).map(|index| format!("physicist{index}"));
+    let cluster = members.fold(Cluster::builder(), |site, name| site.user(&name, &["phys"]));
+    let cluster = cluster.policy("[group.'*']\njobs = 9\n[group.phys]\njobs = 2").start();
     let [alice, bob] = ["alice", "bob"].map(|name| cluster.user(name));
     alice.sbatch("").accepted();
     bob.sbatch("").accepted();

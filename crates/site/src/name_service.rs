@@ -5,7 +5,7 @@ use std::ffi::CString;
 use std::io;
 use std::time::{Duration, Instant};
 
-use nix::unistd::{Gid, Group, Uid, User, getgrouplist};
+use nix::unistd::{Gid, Uid, User, getgrouplist};
 use parking_lot::Mutex;
 use quota_policy::identity::{Identity, Named};
 
@@ -35,9 +35,10 @@ impl System {
             return group.clone();
         }
         // A group that loses its name would lose its limits, so an outage keeps the old name.
-        let group = match Group::from_gid(gid) {
-            Ok(Some(group)) => Named { id: gid.as_raw(), name: group.name },
-            _ => cached.map_or_else(|| Named::nameless(gid.as_raw()), |(group, _)| group),
+        // nix's look-up gives up on a group with many members.
+        let group = match uzers::get_group_by_gid(gid.as_raw()) {
+            Some(group) => Named { id: gid.as_raw(), name: group.name().to_string_lossy().into() },
+            None => cached.map_or_else(|| Named::nameless(gid.as_raw()), |(group, _)| group),
         };
         self.group_names.lock().insert(group.id, (group.clone(), Some(Instant::now())));
         group

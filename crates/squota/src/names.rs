@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use nix::unistd::{Gid, Group, User};
+use nix::unistd::User;
 use quota_policy::Set;
 use quota_policy::identity::{Identity, Named};
 use quota_policy::policy::Who;
@@ -14,9 +14,10 @@ pub fn uid(name: &str) -> Result<u32> {
 }
 
 pub fn group(name: &str) -> Result<Named> {
-    let by_id = || Group::from_gid(Gid::from_raw(name.parse().ok()?)).ok()?;
-    let known = Group::from_name(name).ok().flatten().or_else(by_id);
-    let known = known.map(|group| Named { id: group.gid.as_raw(), name: group.name });
+    let known =
+        uzers::get_group_by_name(name).or_else(|| uzers::get_group_by_gid(name.parse().ok()?));
+    let known =
+        known.map(|group| Named { id: group.gid(), name: group.name().to_string_lossy().into() });
     known
         .or(name.parse().ok().map(Named::nameless))
         .with_context(|| format!("there is no group {name}"))

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::Bench;
 use crate::client::{Batch, Client};
@@ -32,7 +32,8 @@ pub fn run(bench: &mut Bench) -> Result<()> {
             }
             rounds.push(median(&others.submit(&for_a_turn(&odd))?.all_accepted()?.seconds));
             if retrying.is_some() {
-                retrier.finish()?.all_refused()?;
+                // Just after a job event it may be told to ask again, and not be refused.
+                ensure!(retrier.finish()?.accepted.is_empty(), "a retry was accepted");
             }
         }
     }
