@@ -4,16 +4,14 @@
 //! [`Engine::think`] needs none of Slurm's locks, and only finds the jobs that want a change.
 //! [`Engine::act`] runs under the write lock, and judges each of those again on its fresh record.
 
-use std::collections::BTreeSet;
-
 use smallvec::SmallVec;
 
 use super::Engine;
+use super::agenda::{Item, Stage};
 use super::ledger::{Class, Notes};
-use super::pools::GaugeId;
+use super::step::{Hold, Step};
 use super::verdict::{Decision, Grant, Order, Terms, Verdict};
-use crate::Set;
-use crate::job::{Age, Controls, Dependency, Family, Job, JobId, Timestamp};
+use crate::job::{Age, Dependency, Family, Job, JobId, Timestamp};
 use crate::policy::OnLimit;
 use crate::token::Token;
 
@@ -40,100 +38,6 @@ pub trait Records {
 
     /// Carries the order out, and returns the record as it then is.
     fn apply(&mut self, order: &Order) -> Fresh;
-}
-
-/// In the order in which they are taken up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Stage {
-    /// An active job that has changed. The youngest go first, so that they are the ones held.
-    Review,
-    /// The head of a line, or an array whose throttle follows the room.
-    Turn,
-    /// The same, where only spare room admits it.
-    Borrow,
-    /// The head of a line of jobs that cannot start yet.
-    Dormant,
-    /// A held job that has changed, and may need another token.
-    Label,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Item {
-    stage: Stage,
-    /// Inverted for [`Stage::Review`].
-    place: Age,
-    depth: u8,
-}
-
-impl Item {
-    fn new(stage: Stage, job: Age) -> Self {
-        Self { stage, place: Self::flip(stage, job), depth: 0 }
-    }
-
-    fn job(self) -> Age {
-        Self::flip(self.stage, self.place)
-    }
-
-    fn flip(stage: Stage, job: Age) -> Age {
-        if stage == Stage::Review { Age { submitted: !job.submitted, id: !job.id } } else { job }
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-pub(super) struct Agenda {
-    to_judge: BTreeSet<Item>,
-    to_change: BTreeSet<Item>,
-    /// Something has happened since the heads of the lines were last listed.
-    stirred: bool,
-    /// A head was passed over since the last time that none was.
-    skipped: bool,
-    thorough_at: Timestamp,
-    /// Gauges whose reservation has been given up since then.
-    vacated: Set<GaugeId>,
-}
-
-impl Agenda {
-    pub(super) fn stir(&mut self) {
-        self.stirred = true;
-    }
-
-    pub(super) fn vacate(&mut self, gauge: GaugeId) {
-        self.vacated.insert(gauge);
-        self.stir();
-    }
-
-    pub(super) fn is_vacated(&self, gauge: GaugeId) -> bool {
-        self.vacated.contains(&gauge)
-    }
-
-    pub(super) fn note(&mut self, job: &Job) {
-        self.stirred = true;
-        let untouched = job.pending().is_none() && job.controls == Controls::default();
-        if !job.is_in_flight() && !untouched {
-            let stage = if job.controls.held { Stage::Label } else { Stage::Review };
-            self.to_judge.insert(Item::new(stage, job.age()));
-        }
-    }
-}
-
-/// What judging one job led to.
-#[derive(Default)]
-pub(super) struct Step {
-    /// Jobs that yield come before the one that takes their place.
-    pub orders: Vec<(Order, Hold)>,
-    pub borrows: bool,
-    /// The next job in its line may fit although this one does not.
-    passable: bool,
-}
-
-/// Why the governor holds an active job.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Hold {
-    Not,
-    OverLimit,
-    GivesWay,
-    Yields,
-    Swaps,
 }
 
 impl Engine {
@@ -287,41 +191,6 @@ impl Engine {
         self.judge(unit, &own, self.terms_for(unit))
     }
 
-    fn has_moves(&self) -> bool {
-        self.agenda.to_change.first().is_some_and(|item| item.stage != Stage::Label)
-    }
-
-    fn list_turns(&mut self) {
-        let (agenda, ledger) = (&mut self.agenda, &self.ledger);
-        // A remembered obstacle does not show that a job in another partition could now yield.
-        let thorough = agenda.skipped && agenda.thorough_at != ledger.now;
-        if !agenda.stirred && !thorough {
-            return;
-        }
-        (agenda.stirred, agenda.skipped) = (false, !thorough);
-        agenda.vacated.clear();
-        if thorough {
-            agenda.thorough_at = ledger.now;
-        }
-        let heads = ledger.lines.heads(&ledger.pools.gauges, ledger.spare.view, thorough);
-        let turns = heads.chain(ledger.arrays.iter().map(|&array| (array, true)));
-        agenda.to_judge.extend(
-            turns.map(|(job, ready)| {
-                Item::new(if ready { Stage::Turn } else { Stage::Dormant }, job)
-            }),
-        );
-    }
-
-    fn next_in_line(&self, item: Item) -> Option<Item> {
-        let stage = match item.stage {
-            Stage::Turn | Stage::Borrow => Stage::Turn,
-            Stage::Dormant => Stage::Dormant,
-            Stage::Review | Stage::Label => return None,
-        };
-        let line = self.ledger.get(item.job().id)?.line()?;
-        Some(Item::new(stage, self.ledger.lines.after(&line, item.job())?))
-    }
-
     /// Judges until every record that the step would change is known to be as it was judged.
     fn consider_afresh(&mut self, item: Item, records: &mut impl Records) -> Step {
         loop {
@@ -450,28 +319,5 @@ impl Engine {
                 self.agenda.stir();
             }
         }
-    }
-}
-
-impl Step {
-    /// Keeps the orders that change something.
-    fn of(orders: impl Iterator<Item = (Order, Hold)>, unit: &[Job]) -> Self {
-        let changing = orders.zip(unit).filter(|((order, _), job)| order.changes(job));
-        Self { orders: changing.map(|(order, _)| order).collect(), ..Self::default() }
-    }
-
-    pub(super) fn admitting(unit: &[Job], decision: &Decision) -> Self {
-        let orders = decision.grants.iter().zip(unit).map(|(grant, job)| grant.order(job.id));
-        let borrows = decision.verdict != Verdict::Admit;
-        Self { borrows, ..Self::of(orders.map(|order| (order, Hold::Not)), unit) }
-    }
-
-    pub(super) fn holding(unit: &[Job], cause: Option<Token>, hold: Hold) -> Self {
-        let token = cause.unwrap_or(Token::Checking);
-        Self::of(unit.iter().map(|job| (Order::hold(job, token), hold)), unit)
-    }
-
-    fn stage(&self, found_at: Stage) -> Stage {
-        if self.borrows && found_at == Stage::Turn { Stage::Borrow } else { found_at }
     }
 }

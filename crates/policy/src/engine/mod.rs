@@ -1,6 +1,7 @@
 //! Keeps the ledger true to what it is told of Slurm's jobs, and applies the one decision: to a
 //! submission, to an update, and in the governor to jobs that are pending already.
 
+mod agenda;
 mod decide;
 mod governor;
 mod ledger;
@@ -11,6 +12,7 @@ mod reserving;
 mod room;
 mod shares;
 mod spare;
+mod step;
 mod submit;
 mod trial;
 mod update;
@@ -19,7 +21,7 @@ mod yielding;
 
 use std::sync::Arc;
 
-use governor::Agenda;
+use agenda::Agenda;
 pub use governor::{Fresh, Records};
 pub use ledger::{Class, Entry, Ledger, Notes};
 pub use message::plain;

@@ -1,9 +1,9 @@
 //! Finds active jobs that should give their place to a held job that can start.
 
 use super::Engine;
-use super::governor::{Hold, Step};
 use super::ledger::{Class, Entry};
 use super::pools::GaugeId;
+use super::step::{Hold, Step};
 use super::verdict::{Breach, Decision, Terms, Verdict};
 use crate::job::{Age, Family, Job, JobId};
 
