@@ -136,6 +136,7 @@ fn an_operators_release_sticks_and_the_job_still_counts() {
     let cluster = holding("[user.'*']\njobs = 1");
     let alice = cluster.user("alice");
     let first = alice.sbatch("").accepted();
+    first.wait_for_state("RUNNING");
     let [second, urgent] = ["", "--begin=now+3"].map(|options| alice.sbatch(options).accepted());
     cluster.admin().scontrol(&format!("release {urgent}")).succeeded();
     cluster.controller().wait_for_log(&format!("released job {urgent}"));
