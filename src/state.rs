@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use quota_policy::engine::{Engine, Fresh, GaugeId};
-use quota_policy::job::{JobId, Timestamp};
+use quota_policy::job::{Family, JobId, Timestamp};
 use quota_policy::limit::Limit;
 use quota_policy::token::Token;
 
@@ -270,6 +270,14 @@ impl State {
                         Some(identity) => self.engine.set_identities([identity]),
                         None => self.unnamed.push(uid),
                     }
+                }
+                let cap = self.engine.job(former).map_or(0, |was| was.controls.throttle_cap);
+                if matches!(job.family, Family::Array { .. })
+                    && (1..job.controls.throttle_cap).contains(&cap)
+                {
+                    log::error(&format!(
+                        "the throttle of array {id} of uid {uid} was raised by an update that Slurm refused"
+                    ));
                 }
                 self.engine.observe_as(former, job);
             }

@@ -6,9 +6,9 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use quota_policy::job::{Family, JobId};
+use quota_policy::job::JobId;
 
-use crate::slurm::{self, Pulse, Read, log};
+use crate::slurm::{self, Pulse, Read};
 use crate::state::State;
 
 /// Records probed in a pass from each of the two queues, when a lap is owed and when not.
@@ -75,18 +75,10 @@ impl Sweep {
             self.plan(state, slurm);
         }
         while let Some(id) = self.due.pop() {
-            let slots = throttle_of(state, id);
             if state.probe(slurm, id) && state.engine.job(id).is_none() {
                 // A job that depends on it may be free to go.
                 state.tracker.clocks.last_event = state.tracker.clocks.now + i64::from(id);
                 self.watched.owed = state.tracker.watched.len();
-            }
-            if let Some(((was, uid), (is, _))) = slots.zip(throttle_of(state, id))
-                && is > was
-            {
-                log::error(&format!(
-                    "the throttle of array {id} of uid {uid} was raised by an update that Slurm refused"
-                ));
             }
             if self.due.len() % 32 == 1 && Instant::now() > deadline {
                 return false;
@@ -137,15 +129,11 @@ impl Sweep {
         let brisk = self.watched.owed > 0 || (stirred && new_second);
         self.watched.next(&tracker.watched, pace(brisk), &mut self.due);
         self.due[before..].reverse();
-        self.due.extend(&tracker.running);
+        if stirred || new_second {
+            self.due.extend(&tracker.running);
+        }
         // An update that Slurm refuses before our hook can change a throttle, and moves no clock.
         self.due.extend(state.engine.ledger().arrays());
         (self.pulse, self.passed_at, self.planned) = (pulse, now, true);
     }
-}
-
-/// How many tasks an array may run at once, and whose it is.
-fn throttle_of(state: &State, id: JobId) -> Option<(u32, u32)> {
-    let array = state.engine.job(id).filter(|job| matches!(job.family, Family::Array { .. }))?;
-    Some((array.slots(), array.owner.uid))
 }

@@ -165,7 +165,7 @@ fn a_job_that_awaits_resources_yields_once_to_one_in_an_idle_partition() {
     waiting.wait_for_reason("QuotaUserJobs");
 
     elsewhere.finish();
-    waiting.wait_for_reason("Resources");
+    cluster.wait_until("it has its place back", || waiting.field("Priority") != "0");
     filler.finish();
     waiting.wait_for_state("RUNNING");
     assert_eq!([same_partition.state(), elsewhere_too.state()], ["PENDING"; 2]);
