@@ -220,3 +220,23 @@ fn an_arrays_throttle_follows_the_room_and_leaves_a_place_for_another_job() {
     throttle_is("3");
     array.task(4).wait_for_state("RUNNING");
 }
+
+#[test]
+fn a_job_that_slurm_does_not_start_on_idle_nodes_yields_in_the_end() {
+    let cluster = Cluster::builder()
+        .conf(
+            "SchedulerType=sched/builtin\nSchedulerParameters=batch_sched_delay=0,sched_interval=1",
+        )
+        .partitions(&["blocked Nodes=n[1-2] Default=YES", "open Nodes=n[3-4]"])
+        .policy("on_limit = 'hold'\n[user.alice]\njobs = 1")
+        .start();
+    let [alice, bob] = ["alice", "bob"].map(|name| cluster.user(name));
+    // Without backfill nothing passes bob's second job, though a node is idle.
+    bob.sbatch("-N1 -n8").accepted().wait_for_state("RUNNING");
+    bob.sbatch("-N2 -n16").accepted();
+    let stuck = alice.sbatch("").accepted();
+    let next = alice.sbatch("-p open").accepted();
+    let patience = std::time::Duration::from_secs(200);
+    cluster.wait_up_to(patience, "the next job runs", || (next.state() == "RUNNING").then_some(()));
+    assert_eq!(stuck.reason(), "QuotaUserJobs");
+}

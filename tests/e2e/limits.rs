@@ -215,3 +215,14 @@ fn a_large_named_groups_limit_holds_after_a_restart_has_counted_its_jobs() {
     cluster.controller().restart();
     bob.sbatch("").refused("QuotaGroupJobs").says("group phys has 2 jobs");
 }
+
+#[test]
+fn cpu_counts_that_are_no_whole_number_of_tasks_are_charged_for_slurms_rounding() {
+    let cluster = Cluster::with_policy("[user.'*']\ncpus = 7");
+    let alice = cluster.user("alice");
+    let job = alice.sbatch("--hold").accepted();
+    alice.scontrol(&format!("update job {job} CPUsPerTask=4")).succeeded();
+    // Slurm would give it 4 CPUs on each of two nodes.
+    alice.scontrol(&format!("update job {job} MinCPUsNode=5")).failed();
+    assert_eq!(job.field("MinCPUsNode"), "1");
+}

@@ -152,9 +152,7 @@ fn drain(cluster: &Cluster) -> Diary {
             let own =
                 || queue.iter().filter(|job| job.user == user.name() && job.state == "PENDING");
             own().for_each(|job| users::stop_holding_back(user, job, diary));
-            if own().any(|job| job.id.contains('+')) {
-                users::give_up_on_hopeless_jobs(user, diary);
-            }
+            users::give_up_on_hopeless_jobs(user, diary);
         }
         thread::sleep(Duration::from_millis(500));
     }

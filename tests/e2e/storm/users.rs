@@ -188,10 +188,12 @@ pub fn stop_holding_back(owner: &User, job: &QueueEntry, diary: &mut Diary) {
 }
 
 /// Slurm accepts a heterogeneous job whose components want the same nodes, and keeps those nodes for
-/// it for ever.
+/// it for ever. It also keeps a job of several partitions that an update has made impossible.
 pub fn give_up_on_hopeless_jobs(user: &User, diary: &mut Diary) {
     let listing = user.squeue("--me -h -t PD -o '%i %r'").stdout;
-    let leaders = listing.lines().filter_map(|line| line.split_once("+0 "));
+    let jobs = listing.lines().filter_map(|line| line.split_once(' '));
+    let leaders = jobs.map(|(id, reason)| (id.trim_end_matches("+0"), reason));
+    let leaders = leaders.filter(|(id, _)| !id.contains(['+', '[']));
     let waiting = leaders.filter(|(_, reason)| ["None", "Priority", "Resources"].contains(reason));
     let before = std::mem::take(&mut diary.waiting);
     for (id, _) in waiting {

@@ -76,6 +76,7 @@ fn most_when_open(demand: &Demand) -> u32 {
     } else if request.tasks_per_node > 0 {
         for_cpus = for_cpus.max(request.tasks.div_ceil(request.tasks_per_node.into()).into());
     }
+    for_cpus = for_cpus.saturating_add(request.has_broken_tasks().into());
     let for_gpus = request.gpus.iter().map(|gpu| gpu.per_job.div_ceil(gpu.per_task.max(1)));
     let most = for_gpus.fold(for_cpus, u64::max).try_into().unwrap_or(u32::MAX);
     most.max(request.other_gres_nodes)

@@ -69,10 +69,14 @@ impl<'a> Sizing<'a> {
         let all = |of: fn(Capacity) -> u64| {
             self.candidates.largest_sum(nodes, |candidate| of(candidate.kind.capacity))
         };
-        let cpus = match self.possible {
+        let mut cpus = match self.possible {
             true => rounding::most_cpus(demand, &self.candidates, self.fewest_nodes.into(), nodes),
             false => demand.cpus(nodes),
         };
+        if self.request.has_broken_tasks() {
+            let rounding_up = nodes.saturating_mul(demand.cpus_per_task - 1);
+            cpus = cpus.saturating_add(rounding_up).min(all(|node| node.cpus)).max(cpus);
+        }
         let gpus = match demand.whole_nodes {
             true => demand.gpus(nodes).max(all(|node| node.gpus)),
             false => self.most_gpus(nodes, cpus),

@@ -53,6 +53,7 @@ impl Engine {
             return true;
         }
         self.settle();
+        self.find_passed_over_jobs();
         if self.rules().use_spare_room() {
             self.survey();
         }
@@ -288,6 +289,9 @@ impl Engine {
                 if matches!(hold, Hold::GivesWay | Hold::Yields) {
                     notes.rests = (notes.rests + 1).min(LONGEST_REST.ilog2() as u8);
                     notes.rests_until = now + (1 << notes.rests);
+                }
+                if std::mem::take(&mut notes.passed_over) {
+                    (notes.rests_stalled, notes.rests_until) = (true, now + LONGEST_REST);
                 }
             }
             let shrinks = (1..entry.job.slots()).contains(&order.controls.throttle_cap);

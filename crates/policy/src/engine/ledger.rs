@@ -46,6 +46,8 @@ pub struct Notes {
     /// Until then a held job neither borrows nor takes a place that it cannot use yet, and an
     /// array does not grow.
     pub rests_until: Timestamp,
+    /// Idle nodes have long covered it, and Slurm does not start it.
+    pub passed_over: bool,
     /// Slurm would not start it when it yielded, which a held job no longer shows.
     pub rests_stalled: bool,
 }
@@ -207,7 +209,8 @@ impl Ledger {
         let (shares, can_start) = self.shares_of(&job, payer);
         let resting = notes.rests_until > self.now;
         let held = job.controls.held;
-        let ready = can_start && self.is_due(&job) && !(held && resting && notes.rests_stalled);
+        let stalled = notes.passed_over || (held && resting && notes.rests_stalled);
+        let ready = can_start && self.is_due(&job) && !stalled;
         let class = match job.phase {
             Phase::Running(_) => Class::Running,
             _ if held => Class::Held,

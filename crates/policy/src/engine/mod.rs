@@ -34,12 +34,12 @@ pub use submit::{Answer, Manner};
 pub use update::Amendment;
 pub use verdict::{Breach, Decision, Grant, Order, Refusal, Verdict};
 
-use crate::Set;
 use crate::cluster::Cluster;
 use crate::identity::Identity;
 use crate::job::{Family, Job, JobId, Owner, Timestamp};
 use crate::policy::Policy;
 use crate::rules::Rules;
+use crate::{Map, Set};
 
 /// Payers are dropped once there are this many more than twice those that a rebuild kept.
 /// Without slurmdbd each account name that anyone types makes one.
@@ -53,6 +53,8 @@ pub struct Engine {
     unsettled: Set<JobId>,
     /// Jobs that were filed when the nodes or partitions were otherwise.
     outdated: Vec<JobId>,
+    /// Since when idle nodes have covered each waiting job, and when that was last looked at.
+    covered_since: (Map<JobId, Timestamp>, Timestamp),
     payers_kept: usize,
 }
 
@@ -140,8 +142,13 @@ impl Engine {
             let as_before = (was.age(), &was.owner, &was.request, &was.phase, was.controls.held)
                 == (job.age(), &job.owner, &job.request, &job.phase, job.controls.held);
             if !as_before {
-                (notes.never, notes.oversize) = (false, false);
+                (notes.never, notes.oversize, notes.passed_over) = (false, false, false);
                 self.unreserve(&before);
+            }
+            if was.tasks() != job.tasks() {
+                // Its tasks do start.
+                notes.passed_over = false;
+                self.covered_since.0.swap_remove(&job.id);
             }
             self.note_family(was);
         }

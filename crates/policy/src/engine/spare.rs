@@ -35,7 +35,7 @@ pub(super) struct Spare {
     pub(super) reserved: Arc<[u32]>,
     busy: Vec<Capacity>,
     pending: Map<Kind, BTreeSet<Age>>,
-    covered: Vec<JobId>,
+    pub(super) covered: Vec<JobId>,
     serves_borrowers: bool,
 }
 

@@ -5,7 +5,7 @@ use super::ledger::{Class, Entry};
 use super::pools::GaugeId;
 use super::step::{Hold, Step};
 use super::verdict::{Breach, Decision, Terms, Verdict};
-use crate::job::{Age, Family, Job, JobId};
+use crate::job::{Age, Family, Job, JobId, Timestamp};
 
 /// The most jobs that yield to one.
 const MOST_YIELDING: usize = 1024;
@@ -13,7 +13,33 @@ const MOST_YIELDING: usize = 1024;
 /// How many waiting jobs to look through for one in another partition.
 const SWAP_SEARCH: usize = 256;
 
+/// A job that idle nodes have covered for this many seconds waits for something else.
+const PATIENCE_WITH_SLURM: Timestamp = 60;
+
 impl Engine {
+    /// Slurm says `Resources` even of a job that none of its partitions can ever run. Left to
+    /// keep its place, such a job would stop every job that waits for it.
+    pub(super) fn find_passed_over_jobs(&mut self) {
+        let now = self.ledger.now;
+        if std::mem::replace(&mut self.covered_since.1, now) == now {
+            return;
+        }
+        let before = std::mem::take(&mut self.covered_since.0);
+        if self.ledger.count(Class::Held) == 0 || self.ledger.count(Class::Waiting) == 0 {
+            return;
+        }
+        self.survey();
+        for id in self.ledger.spare.covered.clone() {
+            let since = before.get(&id).copied().unwrap_or(now);
+            if now.saturating_sub(since) < PATIENCE_WITH_SLURM {
+                self.covered_since.0.insert(id, since);
+            } else if self.ledger.get(id).is_some_and(|entry| entry.covered > 0) {
+                self.ledger.refile(id, |notes| notes.passed_over = true);
+                self.agenda.stir();
+            }
+        }
+    }
+
     /// The step that holds other jobs and releases `unit`, if holding them is enough.
     pub(super) fn make_way(&mut self, unit: &[Job], decision: &Decision) -> Option<Step> {
         let Verdict::Wait(breach) = decision.verdict else { return None };
