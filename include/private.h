@@ -65,15 +65,27 @@ typedef struct job_details job_details_t;
 #define ALLOWS_CORE_SPECIALISATION (slurm_conf.conf_flags & CTL_CONF_ASRU)
 #endif
 
-/* A job's priority in each of its partitions; NULL if it has only the one. */
-static inline uint32_t **partition_priorities(job_record_t *job)
-{
 #if SINCE(25, 5, 1) || (SINCE(24, 11, 7) && !SINCE(25, 5, 0))
-	return job->prio_mult ? &job->prio_mult->priority_array : NULL;
+#define PARTITION_PRIORITIES prio_mult
 #elif SINCE(24, 5, 0)
-	return job->part_prio ? &job->part_prio->priority_array : NULL;
+#define PARTITION_PRIORITIES part_prio
+#endif
+
+/*
+ * Drops a job's priority in each of its partitions; Slurm works them out again when it needs them.
+ * The struct has to go too: if an array with one partition has it, a split shares it between the
+ * two records, and Slurm frees it twice.
+ */
+static inline void forget_partition_priorities(job_record_t *job)
+{
+#ifdef PARTITION_PRIORITIES
+	if (!job->PARTITION_PRIORITIES)
+		return;
+	xfree(job->PARTITION_PRIORITIES->priority_array);
+	xfree(job->PARTITION_PRIORITIES->priority_array_names);
+	xfree(job->PARTITION_PRIORITIES);
 #else
-	return &job->priority_array;
+	xfree(job->priority_array);
 #endif
 }
 

@@ -249,11 +249,8 @@ bool sq_may_update(sq_job *record, uint32_t uid)
 
 static void set_priority(job_record_t *job, uint32_t priority)
 {
-	uint32_t **each = partition_priorities(job);
-
 	job->priority = priority;
-	for (int index = 0; each && *each && job->part_ptr_list && index < list_count(job->part_ptr_list); index++)
-		(*each)[index] = priority;
+	forget_partition_priorities(job);
 }
 
 /* As an administrator's hold, which the owner cannot lift and under which Slurm keeps our text. */
@@ -372,7 +369,6 @@ static int is_listed(void *partition, void *names)
 void sq_job_keep_partitions(sq_job *record, const char *names)
 {
 	job_record_t *job = JOB;
-	uint32_t **priorities = partition_priorities(job);
 
 	if (!job->part_ptr_list || !list_find_first(job->part_ptr_list, is_listed, (void *) names))
 		return;
@@ -384,8 +380,7 @@ void sq_job_keep_partitions(sq_job *record, const char *names)
 	if (list_count(job->part_ptr_list) == 1)
 		FREE_NULL_LIST(job->part_ptr_list);
 	replace_text(&job->partition, names);
-	if (priorities)
-		xfree(*priorities);
+	forget_partition_priorities(job);
 	acct_policy_add_job_submit(job UNLOCKED);
 	last_job_update = time(NULL);
 }

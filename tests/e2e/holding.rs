@@ -277,3 +277,23 @@ fn jobs_that_wait_for_a_full_reservation_are_queued() {
     submit().does_not_say("quota").accepted();
     assert_held(&submit().accepted(), "QuotaUserQueued");
 }
+
+#[test]
+fn an_array_that_has_lost_a_partition_can_be_split_and_released() {
+    let cluster = Cluster::builder()
+        .conf("PriorityType=priority/multifactor")
+        .policy("on_limit = 'hold'\n[user.'*']\njobs = 9")
+        .start();
+    let alice = cluster.user("alice");
+    let array = alice.sbatch("-p batch,gpu --array=1-4 --begin=now+1hour --wrap true").accepted();
+    let only_bob = "[[rule]]\npartition = 'gpu'\nusers = ['bob']";
+    cluster.set_policy(&format!("on_limit = 'hold'\n{only_bob}"));
+    cluster.wait_until("it has one partition", || array.field("Partition") == "batch");
+
+    cluster.set_policy(&format!("on_limit = 'hold'\n[user.'*']\njobs = 0\n{only_bob}"));
+    array.wait_for_reason("QuotaUserJobsTooLarge");
+    alice.scontrol(&format!("update job {array}_[1-2] StartTime=now")).succeeded();
+    cluster.set_policy("on_limit = 'hold'");
+    alice.scontrol(&format!("update job {array}_[3-4] StartTime=now")).succeeded();
+    array.wait_for_end();
+}

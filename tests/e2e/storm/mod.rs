@@ -140,7 +140,9 @@ fn drain(cluster: &Cluster) -> Diary {
     let (mut shortest, mut shrank) = (usize::MAX, Instant::now());
     loop {
         let queue = cluster.queue();
-        if queue.is_empty() {
+        // Slurm can take minutes over a job that was completing when it restarted.
+        let only_completing = queue.iter().all(|job| job.state == "COMPLETING");
+        if queue.is_empty() || (only_completing && shrank.elapsed() > Duration::from_secs(20)) {
             return users.into_iter().map(|(_, diary)| diary).fold(Diary::default(), Diary::merge);
         }
         if queue.len() < shortest {

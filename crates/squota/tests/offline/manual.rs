@@ -15,7 +15,11 @@ fn the_man_pages_render_cleanly_and_cover_their_subjects() {
             groff.args(["-man", "-ww", "-Tascii", "-rHY=0", "-P-cbou"]).arg(host.path(page));
         let output = output.output().unwrap();
         assert_eq!(String::from_utf8_lossy(&output.stderr), "");
-        let text = String::from_utf8_lossy(&output.stdout);
+        // Lines break, and are padded, differently from one groff to the next.
+        let text = String::from_utf8_lossy(&output.stdout)
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ");
         assert!(subjects.iter().all(|subject| text.contains(subject)), "{text}");
     }
     assert!(host.read("completions/squota.bash").contains("release-all"));
