@@ -82,7 +82,11 @@ static inline void forget_partition_priorities(job_record_t *job)
 	if (!job->PARTITION_PRIORITIES)
 		return;
 	xfree(job->PARTITION_PRIORITIES->priority_array);
+#if SINCE(24, 11, 0)
 	xfree(job->PARTITION_PRIORITIES->priority_array_names);
+#else
+	xfree(job->PARTITION_PRIORITIES->priority_array_parts);
+#endif
 	xfree(job->PARTITION_PRIORITIES);
 #else
 	xfree(job->priority_array);
