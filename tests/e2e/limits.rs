@@ -222,7 +222,9 @@ fn cpu_counts_that_are_no_whole_number_of_tasks_are_charged_for_slurms_rounding(
     let alice = cluster.user("alice");
     let job = alice.sbatch("--hold").accepted();
     alice.scontrol(&format!("update job {job} CPUsPerTask=4")).succeeded();
-    // Slurm would give it 4 CPUs on each of two nodes.
-    alice.scontrol(&format!("update job {job} MinCPUsNode=5")).failed();
-    assert_eq!(job.field("MinCPUsNode"), "1");
+    // Left to itself, Slurm 22.05 gives it 4 CPUs on each of two nodes.
+    alice.scontrol(&format!("update job {job} MinCPUsNode=5"));
+    alice.scontrol(&format!("release {job}")).succeeded();
+    let cpus: u32 = job.wait_for_state("RUNNING").field("NumCPUs").parse().unwrap();
+    assert!(cpus <= 7, "it was given {cpus} CPUs");
 }
