@@ -73,7 +73,8 @@ impl<'a> Sizing<'a> {
             true => rounding::most_cpus(demand, &self.candidates, self.fewest_nodes.into(), nodes),
             false => demand.cpus(nodes),
         };
-        if self.request.has_broken_tasks() {
+        let asked = u64::from(self.request.min_cpus.max(self.request.min_cpus_per_node));
+        if asked > demand.cpus_per_task && self.request.has_broken_tasks() {
             let rounding_up = nodes.saturating_mul(demand.cpus_per_task - 1);
             cpus = cpus.saturating_add(rounding_up).min(all(|node| node.cpus)).max(cpus);
         }
