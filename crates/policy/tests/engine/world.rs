@@ -97,11 +97,22 @@ impl World {
     }
 
     /// An engine that has seen only the jobs as they are now.
-    pub fn recount(&self) -> Engine {
+    pub fn recount(&mut self) -> Engine {
         let mut engine = Self::new("").engine;
         engine.set_time(self.now);
         engine.set_rules(Arc::clone(self.engine.rules()));
-        self.jobs.real.values().for_each(|job| engine.observe(job.clone()));
+        for mut job in self.jobs.real.values().cloned() {
+            // That Slurm passes a job over is learnt by waiting; no record of the job shows it.
+            let stalled = self.engine.ledger().get(job.id).is_some_and(|entry| {
+                let notes = &entry.notes;
+                notes.passed_over
+                    || (job.controls.held && notes.rests_stalled && notes.rests_until > self.now)
+            });
+            if let (true, Phase::Pending(pending)) = (stalled, &mut job.phase) {
+                pending.stalled = true;
+            }
+            engine.observe(job);
+        }
         engine
     }
 
