@@ -17,3 +17,9 @@ mod storm;
 mod unhooked;
 mod untrusted;
 mod updates;
+
+/// A number from the environment, which makes a random test longer or gives it another seed.
+fn setting(name: &str, default: u64) -> u64 {
+    let parse = |text: String| text.parse().unwrap_or_else(|_| panic!("{name} must be a number"));
+    std::env::var(name).map_or(default, parse)
+}

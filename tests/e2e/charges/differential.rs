@@ -14,6 +14,7 @@ use fastrand::Rng;
 use super::meter::{Amounts, MEASURES, MEMORY, Meter, NODES, SECONDS, Tool};
 use super::requests;
 use super::sites::{SITES, Site};
+use crate::setting;
 
 /// The cluster is idle for this many requests, then fragmented for as many, and so on.
 const SPELL: u64 = 3;
@@ -141,10 +142,6 @@ impl Trial<'_> {
             }
         }
     }
-}
-
-fn setting(name: &str, default: u64) -> u64 {
-    env::var(name).map_or(default, |text| text.parse().expect(name))
 }
 
 fn agrees_with_slurm(name: &str) {

@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
+use crate::setting;
 use checker::{Amount, Limit, Peak, Run};
 use quota_sandbox::Cluster;
 use users::Diary;
@@ -68,11 +69,6 @@ const LIMITS: [Limit; 11] = [
     Limit::new("gpu rule", Amount::Gpus, 2, |run| in_gpu(run).then_some(&run.user)),
     Limit::new("gpu total", Amount::Gpus, 3, |run| in_gpu(run).then_some("")),
 ];
-
-fn setting(name: &str, default: u64) -> u64 {
-    let parse = |text: String| text.parse().unwrap_or_else(|_| panic!("{name} must be a number"));
-    env::var(name).map_or(default, parse)
-}
 
 fn start(on_limit: &str) -> Cluster {
     let wrapper = env::var("QUOTA_STORM_WRAPPER").unwrap_or_default();

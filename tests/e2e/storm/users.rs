@@ -50,7 +50,7 @@ pub struct Diary {
     commands: BTreeMap<&'static str, (usize, usize)>,
     /// By the id of the job, array or heterogeneous job.
     aimed_at: BTreeMap<String, usize>,
-    /// Since when each heterogeneous job has waited for nothing but nodes.
+    /// Since when each job has waited for nothing but nodes.
     waiting: BTreeMap<String, Instant>,
 }
 

@@ -103,11 +103,7 @@ impl World {
         engine.set_rules(Arc::clone(self.engine.rules()));
         for mut job in self.jobs.real.values().cloned() {
             // That Slurm passes a job over is learnt by waiting; no record of the job shows it.
-            let stalled = self.engine.ledger().get(job.id).is_some_and(|entry| {
-                let notes = &entry.notes;
-                notes.passed_over
-                    || (job.controls.held && notes.rests_stalled && notes.rests_until > self.now)
-            });
+            let stalled = self.engine.ledger().get(job.id).is_some_and(|it| it.notes.passed_over);
             if let (true, Phase::Pending(pending)) = (stalled, &mut job.phase) {
                 pending.stalled = true;
             }
