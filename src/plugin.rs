@@ -143,7 +143,7 @@ fn follow_policy(watch: &mut PolicyWatch, generation: Generation) {
         }
         (Ok(policy), None) => log::info(&format!(
             "policy in force: on_limit = {}, {} rules",
-            format!("{:?}", policy.on_limit).to_lowercase(),
+            policy.on_limit,
             policy.rules.len()
         )),
     }

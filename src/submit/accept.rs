@@ -9,7 +9,7 @@ use quota_policy::marker::{Marker, Person};
 use quota_policy::token::Token;
 use smallvec::SmallVec;
 
-use super::Hook;
+use super::{HELD_NOTICE, Hook};
 use crate::flights::{self, Components, SERIAL_VARIABLE};
 use crate::slurm::{Reply, Text};
 use crate::stats::STATS;
@@ -42,8 +42,7 @@ impl Hook<'_, '_> {
         let engine = &mut self.state.engine;
         let mut reply = Reply::accept();
         if engine.policy().notices {
-            let held =
-                hold.map(|_| "the job is held, and will be released when it fits".to_owned());
+            let held = hold.map(|_| HELD_NOTICE.to_owned());
             let narrowed = Engine::describe_grant(grant, job.request.max_nodes);
             let lines = engine.explain(&decision.verdict).into_iter().chain(held).chain(narrowed);
             reply = lines.fold(reply, Reply::say);

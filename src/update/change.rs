@@ -9,7 +9,7 @@ use quota_policy::token::Token;
 
 use super::Hook;
 use crate::slurm::{Refuse, Reply, Update, log};
-use crate::submit::ask_again;
+use crate::submit::{HELD_NOTICE, ask_again};
 
 /// With more steps than this, the job is held for a moment and judged on its record instead.
 const MOST_STEPS: u32 = 5;
@@ -70,7 +70,7 @@ impl Hook<'_, '_> {
             Answer::Hold(token) if before.pending().is_some() => {
                 let notices = engine.policy().notices;
                 self.hold(self.id, token);
-                let lines = [line, "the job is held, and will be released when it fits".to_owned()];
+                let lines = [line, HELD_NOTICE.to_owned()];
                 Ok(lines.into_iter().filter(|_| notices).fold(Reply::accept(), Reply::say))
             }
             _ => Err(Reply::refuse(Refuse::ByPolicy)

@@ -60,6 +60,10 @@ impl Limit {
         self.names().1
     }
 
+    pub fn from_key(key: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|limit| limit.key() == key)
+    }
+
     /// An amount of this limit for people: exact, in the largest unit that keeps it so.
     pub fn show(self, amount: u64) -> String {
         match self {
@@ -130,6 +134,12 @@ pub struct Bound {
     pub soft: Option<u64>,
     pub hard: Option<u64>,
     pub origin: Origin,
+}
+
+impl Bound {
+    pub fn binds(&self) -> bool {
+        self.soft.or(self.hard).is_some()
+    }
 }
 
 /// The limits that one entry of the policy sets, in the order of [`Limit::ALL`].

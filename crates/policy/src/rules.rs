@@ -27,6 +27,7 @@ pub struct Rules {
     first_account: Map<Who, usize>,
     limited: [bool; Limit::ALL.len()],
     has_soft_limits: bool,
+    names_anyone: bool,
 }
 
 impl Rules {
@@ -46,9 +47,13 @@ impl Rules {
             }
         }
         for (limit, bound) in all_limits(&policy).flat_map(Limits::iter) {
-            rules.limited[limit as usize] |= bound.soft.is_some() || bound.hard.is_some();
+            rules.limited[limit as usize] |= bound.binds();
             rules.has_soft_limits |= bound.soft.is_some() && bound.soft != bound.hard;
         }
+        rules.names_anyone = !policy.users.named.is_empty()
+            || !policy.members.is_empty()
+            || policy.rules.iter().any(|rule| rule.users != [Who::Everyone])
+            || shared(&policy).any(|shared| shared.groups != Table::default());
         rules
     }
 
@@ -67,11 +72,7 @@ impl Rules {
 
     /// Whether a verdict can depend on a user's name or groups.
     pub fn use_identities(&self) -> bool {
-        let policy = &self.policy;
-        !policy.users.named.is_empty()
-            || !policy.members.is_empty()
-            || policy.rules.iter().any(|rule| rule.users != [Who::Everyone])
-            || shared(policy).any(|shared| shared.groups != Table::default())
+        self.names_anyone
     }
 
     pub fn access(&self, partition: &str, identity: &Identity) -> Access<'_> {

@@ -120,8 +120,7 @@ impl Engine {
     pub fn would_restrain(&mut self, id: JobId) -> bool {
         let unit = self.unit(id);
         let decision = self.judge_unit(&unit);
-        let all_met = || decision.grants.iter().zip(&unit).all(|(grant, job)| grant.is_met_by(job));
-        !decision.verdict.admits() || !all_met()
+        !decision.verdict.admits() || !decision.is_met_by(&unit)
     }
 
     /// The decision on a pending job as it stands; `None` for any other.

@@ -17,7 +17,6 @@ use crate::limit::Limit;
 use crate::request::Request;
 use crate::token::Token;
 
-/// The first three are *active*.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
     Running,
@@ -27,6 +26,11 @@ pub enum Class {
     Dormant,
     /// Held by us.
     Held,
+}
+
+impl Class {
+    pub const ALL: [Self; 4] = [Self::Running, Self::Waiting, Self::Dormant, Self::Held];
+    pub const ACTIVE: [Self; 3] = [Self::Running, Self::Waiting, Self::Dormant];
 }
 
 /// What the governor remembers of a job. Losing it in a restart costs nothing but a second look.

@@ -110,7 +110,7 @@ impl Lines {
         spare_view: u64,
     ) {
         let head = job.age();
-        let bound = if breach.soft { gauge.bound.soft } else { gauge.bound.hard };
+        let bound = breach.bound(gauge);
         let too_full = (u128::from(bound.unwrap_or(0)) + 1).saturating_sub(breach.asked.into());
         // An array fits sooner than that, in the places of its own running tasks.
         let too_full = if matches!(job.family, Family::Array { .. }) {

@@ -113,8 +113,7 @@ impl Engine {
 
     pub fn set_identities(&mut self, identities: impl IntoIterator<Item = Arc<Identity>>) {
         for payer in self.ledger.pools.learn(identities) {
-            let classes = [Class::Running, Class::Waiting, Class::Dormant, Class::Held];
-            let jobs = classes.into_iter().flat_map(|class| self.ledger.shelf(payer, class));
+            let jobs = Class::ALL.into_iter().flat_map(|class| self.ledger.shelf(payer, class));
             for id in jobs.map(|job| job.id).collect::<Vec<_>>() {
                 self.reconsider(id);
             }

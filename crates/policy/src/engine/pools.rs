@@ -305,7 +305,7 @@ impl Pools {
             return Some(id);
         }
         let (id, first) = (self.pools.len(), self.gauges.len());
-        let bounded = limits.iter().filter(|(_, bound)| bound.soft.or(bound.hard).is_some());
+        let bounded = limits.iter().filter(|(_, bound)| bound.binds());
         self.gauges.extend(bounded.map(|(limit, bound)| Gauge {
             pool: id,
             scope: key.scope,

@@ -34,7 +34,7 @@ impl Room {
 
     /// A copy to try placements on.
     pub(super) fn clone_if_any(&self) -> Self {
-        if self.nodes_with_cpus == 0 { Self::default() } else { self.clone() }
+        if self.is_empty() { Self::default() } else { self.clone() }
     }
 
     /// How many jobs of this size fit, up to `wanted`, each on at most `most_nodes`.
@@ -63,7 +63,7 @@ impl Room {
     }
 
     fn place(&self, sizing: &Sizing, most_nodes: u32, wanted: u32) -> Placement {
-        if self.nodes_with_cpus == 0 || !sizing.can_start() {
+        if self.is_empty() || !sizing.can_start() {
             return Placement::default();
         }
         let fewest = sizing.fewest_nodes;

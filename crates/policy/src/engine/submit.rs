@@ -82,8 +82,8 @@ impl Engine {
     /// The records behind a gauge's total, unless there are more than `most`.
     pub fn jobs_behind(&self, gauge: GaugeId, most: usize) -> Option<Vec<JobId>> {
         let gauge = &self.ledger.pools.gauges[gauge];
-        let classes = [Class::Running, Class::Waiting, Class::Dormant, Class::Held];
-        let classes = &classes[..if gauge.limit == Limit::Submitted { 4 } else { 3 }];
+        let classes: &[Class] =
+            if gauge.limit == Limit::Submitted { &Class::ALL } else { &Class::ACTIVE };
         let payers = &self.ledger.pools.pool(gauge.pool).payers;
         let mut ids: Vec<_> = gauge.reservation.iter().map(|made| made.job.id).collect();
         if payers.len() > most {

@@ -59,7 +59,7 @@ impl Engine {
         let decision = self.judge(&unit, &own, Terms { age, arriving, ..Terms::ARRIVING });
         if !decision.verdict.admits() {
             Amendment::Breaches(decision)
-        } else if decision.grants.iter().zip(&unit).all(|(grant, job)| grant.is_met_by(job)) {
+        } else if decision.is_met_by(&unit) {
             Amendment::Fits
         } else {
             Amendment::NeedsNarrowing(decision)

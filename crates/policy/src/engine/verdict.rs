@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::pools::{GaugeId, PayerId};
+use super::pools::{Gauge, GaugeId, PayerId};
 use crate::job::{Age, Controls, Job, JobId};
 use crate::request::{Partitions, Request};
 use crate::token::Token;
@@ -19,6 +19,13 @@ pub struct Breach {
     pub soft: bool,
     /// An older held job that has reserved the limit.
     pub behind: Option<JobId>,
+}
+
+impl Breach {
+    /// The side of its gauge's bound that the job fails.
+    pub fn bound(&self, gauge: &Gauge) -> Option<u64> {
+        if self.soft { gauge.bound.soft } else { gauge.bound.hard }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -102,6 +109,11 @@ pub struct Decision {
 }
 
 impl Decision {
+    /// Whether each component, under the caps that it has now, stays within its grant.
+    pub(super) fn is_met_by(&self, unit: &[Job]) -> bool {
+        self.grants.iter().zip(unit).all(|(grant, job)| grant.is_met_by(job))
+    }
+
     /// A verdict with nothing narrowed.
     pub(super) fn plain(verdict: Verdict) -> Self {
         Self {

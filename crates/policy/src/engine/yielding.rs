@@ -45,7 +45,7 @@ impl Engine {
         let Verdict::Wait(breach) = decision.verdict else { return None };
         let terms = self.terms_for(unit);
         let gauge = &self.ledger.pools.gauges[breach.gauge];
-        let bound = if breach.soft { gauge.bound.soft } else { gauge.bound.hard };
+        let bound = breach.bound(gauge);
         let without_dormant = breach.used.saturating_sub(gauge.dormant) + u128::from(breach.asked);
         if breach.behind.is_none()
             && bound.is_some_and(|bound| without_dormant <= bound.into())

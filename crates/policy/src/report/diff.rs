@@ -56,7 +56,7 @@ impl Records for Copies {
 impl Reporter<'_> {
     pub(super) fn diff(&mut self, texts: &Texts) -> Result<Diff, String> {
         let ledger = self.engine.ledger();
-        let queue: usize = super::CLASSES.iter().map(|&class| ledger.count(class)).sum();
+        let queue: usize = Class::ALL.iter().map(|&class| ledger.count(class)).sum();
         let bytes: usize = texts.files.values().map(|text| text.len()).sum();
         let costly = queue > MOST_JOBS_FOR_USERS || bytes > MOST_KIB_FOR_USERS << 10;
         if costly && !self.viewer.operator {

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CLASSES, Reporter, Row};
+use super::{Reporter, Row};
 use crate::Map;
+use crate::engine::Class;
 use crate::policy::OnLimit;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -57,7 +58,7 @@ impl Reporter<'_> {
             policy_in_force: self.controller.has_policy,
             policy_fault: self.controller.policy_fault.clone(),
             rules: policy.rules.len(),
-            jobs: states.into_iter().zip(CLASSES.map(|class| ledger.count(class))).collect(),
+            jobs: states.into_iter().zip(Class::ALL.map(|class| ledger.count(class))).collect(),
             activity: (self.controller.activity)(),
             limits: pools.flat_map(|pool| Row::all_of(&ledger.pools, pool)).collect(),
         }

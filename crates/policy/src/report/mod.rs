@@ -32,8 +32,6 @@ use crate::limit::{Limit, PE_UNIT};
 use crate::policy::OnLimit;
 use crate::token::Token;
 
-const CLASSES: [Class; 4] = [Class::Running, Class::Waiting, Class::Dormant, Class::Held];
-
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Query {
@@ -76,7 +74,7 @@ impl Query {
         };
         let ledger = engine.ledger();
         let payers = ledger.pools.payers().filter(|(_, payer)| uids.contains(&payer.owner.uid));
-        let jobs = payers.flat_map(|(payer, _)| CLASSES.map(|class| ledger.shelf(payer, class)));
+        let jobs = payers.flat_map(|(payer, _)| Class::ALL.map(|class| ledger.shelf(payer, class)));
         jobs.flatten().map(|job| job.id).take(most).collect()
     }
 }

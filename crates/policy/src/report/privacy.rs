@@ -67,8 +67,9 @@ impl Reporter<'_> {
         let mut own: Set<_> = groups.map(|group| (Scope::Group, Subject::Id(group.id))).collect();
         own.insert((Scope::User, Subject::Id(uid)));
 
-        let payers = self.engine.ledger().pools.payers().map(|(_, payer)| payer);
-        let theirs = payers.filter(|payer| payer.owner.uid == uid && payer.may_use_account);
+        let pools = &self.engine.ledger().pools;
+        let payers = pools.payers_of_user(uid).iter().map(|&payer| pools.payer(payer));
+        let theirs = payers.filter(|payer| payer.may_use_account);
         let owners = theirs.map(|payer| &payer.owner).chain(&usual);
         let accounts = owners.filter_map(|owner| owner.account.clone());
         own.extend(accounts.map(|account| (Scope::Account, Subject::Account(account))));

@@ -7,7 +7,7 @@ use serde_json::Number;
 
 use super::{Reporter, number};
 use crate::Map;
-use crate::engine::{Gauge, Pool, PoolKey, Pools, Subject};
+use crate::engine::{Class, Gauge, Pool, PoolKey, Pools, Subject};
 use crate::identity::Named;
 use crate::job::Owner;
 use crate::limit::{Bound, Limit, Scope};
@@ -163,11 +163,9 @@ impl Reporter<'_> {
         let pools = self.engine.pools_mut();
         let usual = pools.payer_of(&owner);
         let ledger = self.engine.ledger();
-        let theirs = ledger.pools.payers().filter(|(_, payer)| payer.owner.uid == uid);
-        let busy =
-            |payer| super::CLASSES.iter().any(|&class| !ledger.shelf(payer, class).is_empty());
-        let payers: Vec<_> =
-            theirs.map(|(id, _)| id).filter(|&id| id == usual || busy(id)).collect();
+        let theirs = ledger.pools.payers_of_user(uid).iter().copied();
+        let busy = |payer| Class::ALL.iter().any(|&class| !ledger.shelf(payer, class).is_empty());
+        let payers: Vec<_> = theirs.filter(|&id| id == usual || busy(id)).collect();
 
         let pools = self.engine.pools_mut();
         for payer in payers {
@@ -213,7 +211,7 @@ impl Reporter<'_> {
         let mut add = |partition: Option<Arc<str>>, shared: &Shared| {
             let table = if scope == Scope::Group { &shared.groups } else { &shared.accounts };
             let (key, limits) = (PoolKey { partition, ..key.clone() }, table.limits_of(names));
-            let bounded = limits.iter().filter(|(_, bound)| bound.soft.or(bound.hard).is_some());
+            let bounded = limits.iter().filter(|(_, bound)| bound.binds());
             let idle = |(limit, bound)| Row::idle(&key, Some(names[0].clone()), limit, bound);
             wanted.insert(key.clone(), bounded.map(idle).collect());
         };

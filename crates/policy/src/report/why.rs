@@ -97,12 +97,12 @@ fn row(ledger: &Ledger, gauge: usize) -> Row {
 
 fn obstacle(ledger: &Ledger, breach: &Breach, viewer: &Viewer) -> Obstacle {
     let gauge = &ledger.pools.gauges[breach.gauge];
-    let bound = if breach.soft { gauge.bound.soft } else { gauge.bound.hard }.unwrap_or(u64::MAX);
+    let bound = breach.bound(gauge).unwrap_or(u64::MAX);
     let excess = (breach.used + u128::from(breach.asked)).saturating_sub(bound.into());
     let visible = |entry: &Entry| viewer.sees_jobs_of(entry.job.owner.uid);
 
     let payers = &ledger.pools.pool(gauge.pool).payers;
-    let mut active = [Class::Running, Class::Waiting, Class::Dormant]
+    let mut active = Class::ACTIVE
         .into_iter()
         .flat_map(|class| payers.iter().flat_map(move |&payer| ledger.shelf(payer, class)));
     let entries = active.by_ref().take(JOBS_SEARCHED).filter_map(|job| ledger.get(job.id));

@@ -52,7 +52,7 @@ fn add_setting(settings: &mut Settings, word: &str) -> Result<()> {
         return Ok(());
     }
     let keys = Limit::ALL.map(Limit::key);
-    let Some(limit) = Limit::ALL.into_iter().find(|limit| limit.key() == key) else {
+    let Some(limit) = Limit::from_key(key) else {
         match nearest(key, keys) {
             Some(near) => bail!("there is no limit `{key}`; did you mean `{near}`?"),
             None => bail!("there is no limit `{key}`; the limits are {}", keys.join(", ")),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::tree::{Entry, Node, Parser};
 use super::{Fault, Findings, Source};
 use crate::Set;
-use crate::limit::{Limits, Scope};
+use crate::limit::{Limit, Limits, Scope};
 use crate::policy::{Members, PartitionPolicy, Policy, Shared, Table};
 
 pub(super) use values::{LONGEST_NAME, name_fault, on_limit};
@@ -76,7 +76,7 @@ impl Schema<'_> {
                 "group" | "account" | "total" | "job" => self.shared(&mut cluster, entry, true),
                 "partition" => self.partitions(entry),
                 "rule" => self.rules(entry),
-                key if values::limit_named(key).is_some() => {
+                key if Limit::from_key(key).is_some() => {
                     self.unknown(entry).help("a limit belongs under a heading such as [user.\"*\"]")
                 }
                 key => self.unknown(entry).suggest(key, TOP_KEYS),
@@ -112,7 +112,7 @@ impl Schema<'_> {
                             format!("write a [[rule]] with partition = \"{name}\" and its users"),
                         );
                     }
-                    key if values::limit_named(key).is_some() => {
+                    key if Limit::from_key(key).is_some() => {
                         self.fault(&entry.span, format!("`{key}` of whom?")).help(format!(
                             "write total.{key} for all users together, job.{key} for any one job, \
                              or a [[rule]] for each user"

@@ -9,15 +9,15 @@ use crate::file::tree::{Entry, Node, Value};
 use crate::limit::{Bound, Limit, Limits};
 use crate::policy::{OnLimit, Who};
 
-pub(super) fn limit_named(key: &str) -> Option<Limit> {
-    Limit::ALL.into_iter().find(|limit| limit.key() == key)
+fn has_soft_or_hard(entries: &[Entry]) -> bool {
+    entries.iter().any(|entry| entry.key == "soft" || entry.key == "hard")
 }
 
 /// Tells `jobs = 4` from the entry of a user called `jobs`.
 pub(super) fn is_limit_entry(entry: &Entry) -> bool {
-    let holds_limits = matches!(&entry.node.value, Value::Table(entries)
-        if !entries.iter().any(|entry| entry.key == "soft" || entry.key == "hard"));
-    limit_named(&entry.key).is_some() && !holds_limits
+    let holds_limits =
+        matches!(&entry.node.value, Value::Table(entries) if !has_soft_or_hard(entries));
+    Limit::from_key(&entry.key).is_some() && !holds_limits
 }
 
 pub fn on_limit(word: &str) -> Option<OnLimit> {
@@ -121,7 +121,7 @@ impl Schema<'_> {
     pub(super) fn limits(&mut self, entries: &[Entry], others: &[&str]) -> Limits {
         let mut limits = Limits::default();
         for entry in entries.iter().filter(|entry| !others.contains(&&*entry.key)) {
-            let Some(limit) = limit_named(&entry.key) else {
+            let Some(limit) = Limit::from_key(&entry.key) else {
                 self.not_a_limit(entry, others);
                 continue;
             };
@@ -140,9 +140,7 @@ impl Schema<'_> {
             }
             ("members", _) => fault.help("members belong under [account.NAME]"),
             ("mem", _) => fault.suggest("memory", &["memory"]),
-            (key, Value::Table(inner))
-                if !inner.iter().any(|entry| entry.key == "soft" || entry.key == "hard") =>
-            {
+            (key, Value::Table(inner)) if !has_soft_or_hard(inner) => {
                 fault.help(format!("put a name with a dot in quotes: \"first.{key}\""));
             }
             (key, _) => fault.suggest(key, &[&Limit::ALL.map(Limit::key), others].concat()),
