@@ -117,12 +117,12 @@ const char *sq_descriptor_variable(sq_descriptor *descriptor, const char *name)
 	return find_variable(from->spank_job_env, from->spank_job_env_size, name);
 }
 
-void sq_descriptor_add_variable(sq_descriptor *descriptor, const char *assignment)
+void sq_descriptor_add_variable(sq_descriptor *descriptor, const char *name, uint64_t value)
 {
 	job_desc_msg_t *to = (job_desc_msg_t *) descriptor;
 
 	xrecalloc(to->spank_job_env, to->spank_job_env_size + 2, sizeof(char *));
-	to->spank_job_env[to->spank_job_env_size++] = xstrdup(assignment);
+	to->spank_job_env[to->spank_job_env_size++] = xstrdup_printf("%s=%" PRIu64, name, value);
 }
 
 void sq_descriptor_hold(sq_descriptor *descriptor)

@@ -202,7 +202,7 @@ struct sq_update {
 struct sq_submission sq_submission(sq_descriptor *descriptor);
 struct sq_update sq_update(sq_descriptor *update);
 const char *sq_descriptor_variable(sq_descriptor *descriptor, const char *name);
-void sq_descriptor_add_variable(sq_descriptor *descriptor, const char *assignment);
+void sq_descriptor_add_variable(sq_descriptor *descriptor, const char *name, uint64_t value);
 void sq_descriptor_hold(sq_descriptor *descriptor);
 /* Returns the maximum that it replaces. */
 uint32_t sq_descriptor_cap_nodes(sq_descriptor *descriptor, uint32_t cap);

@@ -3,12 +3,15 @@
 //! Slurm drops its locks in between, and never says that it refused a job after all. So each
 //! carries a serial number, which its record inherits, and counts until that record is seen or
 //! its request is known to be over.
+//!
+//! Requests are told apart by thread id. Before 23.11 each has a new thread, on which setting up
+//! a thread-local would take a tenth of the hook's time.
 
-use std::cell::RefCell;
 use std::ffi::CStr;
-use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
+use nix::sys::signal::kill;
+use nix::unistd::{Pid, gettid};
 use quota_policy::Map;
 use quota_policy::engine::Order;
 use quota_policy::job::{IN_FLIGHT_IDS, Job, JobId};
@@ -17,6 +20,9 @@ use quota_policy::job::{IN_FLIGHT_IDS, Job, JobId};
 /// Ours comes last, so one that the user sent is not read.
 pub const SERIAL_VARIABLE: &CStr = c"SLURM_QUOTA_SERIAL";
 
+/// Serials start from the clock, so no flight has this one.
+pub const NO_SERIAL: u64 = 0;
+
 /// For a thread that serves no other request, on a controller that is never idle. Longer than any
 /// client waits for an answer, and shorter than `srun` keeps asking again.
 const LONGEST_FLIGHT: Duration = Duration::from_secs(40);
@@ -24,7 +30,7 @@ const LONGEST_FLIGHT: Duration = Duration::from_secs(40);
 /// The most that a flight ages between two looks. While the controller stalls, so do its requests.
 const LONGEST_STEP: Duration = Duration::from_millis(500);
 
-/// The components of a heterogeneous job that this thread's request has had accepted.
+/// The components of a heterogeneous job that one request has had accepted.
 #[derive(Default)]
 pub struct Components {
     /// As they were asked for.
@@ -33,35 +39,17 @@ pub struct Components {
     pub serials: Vec<u64>,
 }
 
-#[derive(Default)]
-struct CurrentRequest {
-    /// Dropped when the thread ends or takes up another request.
-    alive: Option<Arc<()>>,
+/// What a hook's thread has in flight.
+struct Request {
+    /// Its flights from before this one belong to requests that are over.
+    first_serial: u64,
     components: Components,
-}
-
-thread_local! {
-    static CURRENT: RefCell<CurrentRequest> = RefCell::default();
-}
-
-/// Tells a hook's thread which request it is on. Returns the earlier components of that request.
-pub fn resume_request(continues: bool) -> Components {
-    CURRENT.with_borrow_mut(|current| {
-        if !continues {
-            *current = CurrentRequest::default();
-        }
-        std::mem::take(&mut current.components)
-    })
-}
-
-pub fn remember(components: Components) {
-    CURRENT.with_borrow_mut(|current| current.components = components);
 }
 
 struct Flight {
     /// In the ledger: one of `IN_FLIGHT_IDS` until it lands.
     id: JobId,
-    request: Weak<()>,
+    thread: Pid,
     age: Duration,
     /// An id outside Slurm's sequence, at which to look for the record.
     chosen_id: Option<JobId>,
@@ -69,6 +57,7 @@ struct Flight {
 
 pub struct Flights {
     flights: Map<u64, Flight>,
+    requests: Map<Pid, Request>,
     serial: u64,
     looked: Instant,
 }
@@ -76,8 +65,8 @@ pub struct Flights {
 impl Default for Flights {
     fn default() -> Self {
         // From the clock, so that no record from before a restart has a serial that is in use.
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        Self { flights: Map::default(), serial: now.as_micros() as u64, looked: Instant::now() }
+        let serial = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
+        Self { flights: Map::default(), requests: Map::default(), serial, looked: Instant::now() }
     }
 }
 
@@ -92,14 +81,28 @@ impl Flights {
         first + (self.serial % u64::from(last - first)) as JobId
     }
 
+    /// Says which request a hook's thread is on. Returns the earlier components of that request.
+    pub fn resume(&mut self, thread: Pid, continues: bool) -> Components {
+        if !continues {
+            self.requests.swap_remove(&thread);
+        }
+        let request = self.requests.get_mut(&thread);
+        request.map(|request| std::mem::take(&mut request.components)).unwrap_or_default()
+    }
+
     /// Returns the serial, for [`SERIAL_VARIABLE`] to carry.
-    pub fn take_off(&mut self, chosen_id: Option<JobId>) -> u64 {
-        let request =
-            CURRENT.with_borrow_mut(|it| Arc::downgrade(it.alive.get_or_insert_default()));
+    pub fn take_off(&mut self, thread: Pid, chosen_id: Option<JobId>) -> u64 {
         let (id, serial) = (self.next_id(), self.serial);
-        self.flights.insert(serial, Flight { id, request, age: Duration::ZERO, chosen_id });
+        let request = Request { first_serial: serial, components: Components::default() };
+        self.requests.entry(thread).or_insert(request);
+        self.flights.insert(serial, Flight { id, thread, age: Duration::ZERO, chosen_id });
         self.serial += 1;
         serial
+    }
+
+    /// Keeps them for the next hook of a request that has taken off.
+    pub fn remember(&mut self, thread: Pid, components: Components) {
+        self.requests[&thread].components = components;
     }
 
     /// Returns the id that the record's submission has had in the ledger.
@@ -124,15 +127,20 @@ impl Flights {
     /// Drops the flights whose request is over, and returns those of them that left no record.
     /// Every new record must have been seen under the lock that is held now.
     pub fn retire(&mut self, no_other_request: bool) -> Vec<JobId> {
-        let own = CURRENT.with_borrow(|current| current.alive.as_ref().map(Arc::downgrade));
         let now = Instant::now();
         let step = (now - std::mem::replace(&mut self.looked, now)).min(LONGEST_STEP);
         let mut lost = Vec::new();
-        self.flights.retain(|_, flight| {
+        if self.flights.is_empty() {
+            return lost;
+        }
+        let own = gettid();
+        // With no signal, `kill` only asks whether the thread is there.
+        self.requests
+            .retain(|&thread, _| thread == own || !no_other_request && kill(thread, None).is_ok());
+        self.flights.retain(|&serial, flight| {
             flight.age += step;
-            let is_own = own.as_ref().is_some_and(|own| own.ptr_eq(&flight.request));
-            let over = flight.request.strong_count() == 0
-                || (!is_own && (no_other_request || flight.age > LONGEST_FLIGHT));
+            let over = self.requests.get(&flight.thread).is_none_or(|it| serial < it.first_serial)
+                || (flight.thread != own && flight.age > LONGEST_FLIGHT);
             if over && IN_FLIGHT_IDS.contains(&flight.id) {
                 lost.push(flight.id);
             }

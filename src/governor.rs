@@ -55,6 +55,7 @@ fn pass(sweep: &mut Sweep, generation: Generation) -> Option<Duration> {
         STATE.lock().stand_down();
     }
     let mut state = STATE.lock();
+    state.previews.drop_uncollected();
     let ledger = state.engine.ledger();
     let alert = ledger.count(Class::Held) > 0 || ledger.has_arrays();
     Some(match done? {

@@ -1,6 +1,5 @@
 //! The one boundary that stops a panic before it reaches Slurm.
 
-use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -10,10 +9,6 @@ use crate::stats::STATS;
 /// A panic may have left the totals half updated.
 static DAMAGED: AtomicBool = AtomicBool::new(false);
 
-thread_local! {
-    static PLACE: Cell<&'static str> = const { Cell::new("a look-up") };
-}
-
 /// Sends panics to slurmctld's log. The plugin has its own copy of Rust's runtime, so no other's
 /// hook is replaced.
 pub fn report_panics() {
@@ -21,18 +16,18 @@ pub fn report_panics() {
     panic::set_hook(Box::new(|panic| {
         DAMAGED.store(true, Relaxed);
         STATS.panics.fetch_add(1, Relaxed);
-        let (place, payload) = (PLACE.get(), panic.payload());
+        let payload = panic.payload();
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
         let source = panic.location().map(ToString::to_string).unwrap_or_default();
-        log::error(&format!("panic in {place}: {text} ({source}); usage will be counted again"));
+        log::error(&format!("panic: {text} ({source}); usage will be counted again"));
     }));
 }
 
 /// `None` if `work` panicked. Locks are released as it unwinds.
-pub fn run<R>(place: &'static str, work: impl FnOnce() -> R) -> Option<R> {
-    PLACE.set(place);
-    panic::catch_unwind(AssertUnwindSafe(work)).ok()
+pub fn run<R>(place: &str, work: impl FnOnce() -> R) -> Option<R> {
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+    outcome.map_err(|_| log::error(&format!("stopped the panic in {place}"))).ok()
 }
 
 /// Whether there has been a panic since this was last asked.

@@ -8,6 +8,7 @@ mod governor;
 mod guard;
 mod orders;
 mod plugin;
+mod previews;
 mod query;
 mod slurm;
 mod state;

@@ -5,8 +5,9 @@ use std::time::Instant;
 
 use quota_policy::report::{Activity, Controller, Reporter, Timing, Viewer, wire};
 
-use crate::plugin::{DIRECTORY, STATE};
+use crate::plugin::DIRECTORY;
 use crate::slurm::{Descriptor, Read, Refuse, Reply};
+use crate::state::State;
 use crate::stats::{STATS, Timings, VERDICTS};
 use crate::submit::NAME_PATIENCE;
 
@@ -14,13 +15,17 @@ use crate::submit::NAME_PATIENCE;
 const FRESH_JOBS: usize = 1024;
 
 /// `None` for a submission that is no question.
-pub fn answer(slurm: Read, descriptor: &Descriptor, caller: u32) -> Option<Reply> {
+pub fn answer(
+    state: &mut State,
+    slurm: Read,
+    descriptor: &Descriptor,
+    caller: u32,
+) -> Option<Reply> {
     let reply = |line| Some(Reply::refuse(Refuse::ByPolicy).with_raw_line(line));
     let query = match wire::query(&descriptor.script_after(wire::PREFIX)?) {
         Ok(query) => query,
         Err(cause) => return reply(wire::message(Err::<(), _>(cause))),
     };
-    let mut state = STATE.lock();
     if let Err(reply) = state.enter_hook(slurm, descriptor) {
         return Some(reply);
     }
@@ -48,6 +53,7 @@ pub fn answer(slurm: Read, descriptor: &Descriptor, caller: u32) -> Option<Reply
         policy_fault: state.policy_fault.clone(),
         identity: &|uid| DIRECTORY.get(uid, deadline.saturating_duration_since(Instant::now())),
         activity: &activity,
+        previews: &mut state.previews,
     };
     reply(Reporter { engine: &mut state.engine, controller, viewer }.answer(query))
 }

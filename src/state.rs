@@ -9,6 +9,7 @@ use quota_policy::limit::Limit;
 use quota_policy::token::Token;
 
 use crate::flights::{Flights, SERIAL_VARIABLE};
+use crate::previews::Previews;
 use crate::slurm::{self, Descriptor, Read, Refuse, Reply, log};
 use crate::stats::{STATS, nanos};
 use crate::tracker::Tracker;
@@ -30,6 +31,7 @@ pub struct State {
     pub engine: Engine,
     pub tracker: Tracker,
     pub flights: Flights,
+    pub previews: Previews,
     /// Why there is no policy to judge by. `None` once there is one.
     pub no_policy: Option<String>,
     /// Why the file on disk is not the policy in force.

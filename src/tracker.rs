@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use quota_policy::Map;
 use quota_policy::cluster::Cluster;
@@ -16,6 +17,9 @@ use crate::slurm::{Clocks, Read, Record};
 /// Beyond this many new ids, listing the jobs is quicker than probing each id.
 const LONGEST_ID_RUN: usize = 1_000_000;
 
+/// Too short for Slurm to use up an id, make a record and purge another, which each take its lock.
+const AN_INSTANT: Duration = Duration::from_micros(250);
+
 #[derive(Default)]
 pub struct Tracker {
     pub cluster: Arc<Cluster>,
@@ -24,6 +28,8 @@ pub struct Tracker {
     known: Map<JobId, u32>,
     /// Slurm has handed out no id from here on that we have not probed. 0 if it had none left.
     next_id: JobId,
+    /// When Slurm was last asked for that, and how many records it had.
+    asked: Option<(Instant, usize)>,
     pub running: BTreeSet<JobId>,
     /// Pending jobs that are active, or held with a dependency: those that change by themselves.
     pub watched: BTreeSet<JobId>,
@@ -70,6 +76,14 @@ impl Tracker {
 
     /// The ids of the records that Slurm has made since this was last asked, oldest first.
     pub fn new_ids(&mut self, slurm: Read) -> Vec<JobId> {
+        // Slurm looks at its disk to answer, and an update of an array comes here for each task.
+        let count = slurm.job_count();
+        if self.asked.is_some_and(|(at, then)| then == count && at.elapsed() < AN_INSTANT)
+            && slurm.job(self.next_id).is_none()
+        {
+            return Vec::new();
+        }
+        self.asked = Some((Instant::now(), count));
         let (from, sequence) = (self.next_id, slurm.id_sequence());
         let (before_wrap, after_wrap) = match sequence.next {
             next if next >= from => (from..next, 0..0),
@@ -88,8 +102,12 @@ impl Tracker {
     }
 
     pub fn probe(&mut self, slurm: Read, id: JobId) -> Fresh {
-        let now = slurm.job(id).map(|record| record.fingerprint(self.clocks));
-        if now == self.known.get(&id).copied() {
+        let record = slurm.job(id);
+        let unchanged = match (record, self.known.get(&id)) {
+            (Some(record), Some(&known)) => record.fingerprint(self.clocks) == known,
+            (record, known) => record.is_none() && known.is_none(),
+        };
+        if unchanged {
             return Fresh::Same;
         }
         let fresh = self.read(slurm, id);

@@ -176,10 +176,9 @@ impl Descriptor<'_> {
         unsafe { ffi::sq_descriptor_set(self.0, field as u32, c_text(value).as_ptr()) }
     }
 
-    pub fn add_variable(&mut self, name: &CStr, value: &str) {
-        let assignment = c_text(&format!("{}={value}", name.to_string_lossy()));
+    pub fn add_variable(&mut self, name: &CStr, value: u64) {
         // SAFETY: as for `set`.
-        unsafe { ffi::sq_descriptor_add_variable(self.0, assignment.as_ptr()) }
+        unsafe { ffi::sq_descriptor_add_variable(self.0, name.as_ptr(), value) }
     }
 
     pub fn hold(&mut self) {

@@ -10,7 +10,7 @@ use quota_policy::token::Token;
 use smallvec::SmallVec;
 
 use super::{HELD_NOTICE, Hook};
-use crate::flights::{self, Components, SERIAL_VARIABLE};
+use crate::flights::{Components, SERIAL_VARIABLE};
 use crate::slurm::{Reply, Text};
 use crate::stats::STATS;
 
@@ -52,13 +52,15 @@ impl Hook<'_, '_> {
             || job.leader().is_some()
             || self.submission.job_id.is_some()
         {
-            let serial = self.state.flights.take_off(self.submission.job_id);
-            self.descriptor.add_variable(SERIAL_VARIABLE, &serial.to_string());
+            let serial = self.state.flights.take_off(self.thread, self.submission.job_id);
+            self.descriptor.add_variable(SERIAL_VARIABLE, serial);
             engine.take_off(job.clone(), &order, &decision.verdict);
             if job.leader().is_some() {
                 unit.serials.push(serial);
                 unit.orders.push(order);
-                flights::remember(Components { jobs: jobs.into_vec(), ..unit });
+                self.state
+                    .flights
+                    .remember(self.thread, Components { jobs: jobs.into_vec(), ..unit });
             }
         }
         reply
@@ -84,8 +86,9 @@ impl Hook<'_, '_> {
             descriptor.hold();
             STATS.holds.fetch_add(1, Relaxed);
         }
-        let comment = marker.write(&descriptor.admin_comment());
-        if comment != descriptor.admin_comment() {
+        let before = descriptor.admin_comment();
+        let comment = marker.write(&before);
+        if comment != before {
             descriptor.set(Text::AdminComment, &comment);
         }
     }

@@ -8,15 +8,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use nix::unistd::{Pid, gettid};
+use parking_lot::MutexGuard;
 use quota_policy::array;
 use quota_policy::engine::{Answer, Decision, Engine, Manner};
-use quota_policy::identity::Identity;
 use quota_policy::job::{Controls, Dependency, Family, Job, Pending, Phase};
 use quota_policy::limit::Limit;
 use quota_policy::policy::OnLimit;
 use smallvec::SmallVec;
 
-use crate::flights::{self, Components, SERIAL_VARIABLE};
+use crate::flights::{Components, NO_SERIAL, SERIAL_VARIABLE};
 use crate::plugin::{DIRECTORY, STATE};
 use crate::slurm::{Descriptor, Read, Refuse, Reply, Submission, Text, log};
 use crate::state::State;
@@ -36,19 +37,24 @@ pub const HELD_NOTICE: &str = "the job is held, and will be released when it fit
 pub fn judge<'lock>(slurm: Read<'lock>, mut descriptor: Descriptor<'lock>, caller: u32) -> Reply {
     let start = Instant::now();
     let submission = descriptor.submission();
-    let earlier = flights::resume_request(submission.component.is_some_and(|offset| offset > 0));
-    if let Some(reply) = query::answer(slurm, &descriptor, caller) {
+    let (mut state, thread) = (STATE.lock(), gettid());
+    let earlier = state.flights.resume(thread, submission.component.is_some_and(|at| at > 0));
+    if let Some(reply) = query::answer(&mut state, slurm, &descriptor, caller) {
         return reply;
     }
     if !descriptor.variable(SERIAL_VARIABLE).is_empty() {
         // Its record must not be taken for that of another submission.
-        descriptor.add_variable(SERIAL_VARIABLE, "");
+        descriptor.add_variable(SERIAL_VARIABLE, NO_SERIAL);
     }
-    let identity = DIRECTORY.get(submission.uid, NAME_PATIENCE);
-    let mut state = STATE.lock();
+    if state.engine.identity(submission.uid).is_none() {
+        let found =
+            MutexGuard::unlocked(&mut state, || DIRECTORY.get(submission.uid, NAME_PATIENCE));
+        state.engine.set_identities(found);
+    }
     guard::inject_fault("hook");
-    let mut hook = Hook { state: &mut state, slurm, descriptor: &mut descriptor, submission };
-    let (Ok(reply) | Err(reply)) = hook.run(identity, earlier);
+    let mut hook =
+        Hook { state: &mut state, slurm, descriptor: &mut descriptor, submission, thread };
+    let (Ok(reply) | Err(reply)) = hook.run(earlier);
     drop(state);
     STATS.hook.record(start.elapsed());
     reply
@@ -68,20 +74,16 @@ struct Hook<'a, 'lock> {
     slurm: Read<'lock>,
     descriptor: &'a mut Descriptor<'lock>,
     submission: Submission,
+    thread: Pid,
 }
 
 impl Hook<'_, '_> {
     /// The error is a reply that comes before any verdict.
-    fn run(
-        &mut self,
-        identity: Option<Arc<Identity>>,
-        mut unit: Components,
-    ) -> Result<Reply, Reply> {
+    fn run(&mut self, mut unit: Components) -> Result<Reply, Reply> {
         self.state.enter_hook(self.slurm, self.descriptor)?;
         self.state.bad_policy().map_or(Ok(()), Err)?;
         let auditing = self.state.engine.policy().on_limit == OnLimit::Audit;
-        let job =
-            self.identify(identity).and_then(|identity| self.read_job(identity, &unit, auditing));
+        let job = self.check_names().and_then(|()| self.read_job(&unit, auditing));
         let job = match job {
             Err(_) if auditing => return Ok(Reply::accept()),
             job => job?,
@@ -122,40 +124,26 @@ impl Hook<'_, '_> {
         }
     }
 
-    fn identify(
-        &mut self,
-        identity: Option<Arc<Identity>>,
-    ) -> Result<Option<Arc<Identity>>, Reply> {
-        let engine = &mut self.state.engine;
-        match &identity {
-            Some(identity)
-                if engine
-                    .identity(identity.user.id)
-                    .is_some_and(|it| Arc::ptr_eq(it, identity)) => {}
-            Some(identity) => engine.set_identities([Arc::clone(identity)]),
-            None if engine.rules().use_identities() => {
-                return Err(ask_again("the name service has not said yet who you are"));
-            }
-            None => {}
+    fn check_names(&mut self) -> Result<(), Reply> {
+        let engine = &self.state.engine;
+        if engine.rules().use_identities() && engine.identity(self.submission.uid).is_none() {
+            return Err(ask_again("the name service has not said yet who you are"));
         }
         match self.state.knows_owners() {
-            true => Ok(identity),
+            true => Ok(()),
             false => Err(ask_again("the name service has not said yet whose the other jobs are")),
         }
     }
 
-    fn read_job(
-        &mut self,
-        identity: Option<Arc<Identity>>,
-        earlier: &Components,
-        auditing: bool,
-    ) -> Result<Job, Reply> {
+    fn read_job(&mut self, earlier: &Components, auditing: bool) -> Result<Job, Reply> {
         let (engine, submission) = (&self.state.engine, &self.submission);
         let unreadable = |code| Reply::refuse(Refuse::As(code));
         let (mut owner, request) = self.descriptor.request(engine.cluster()).map_err(unreadable)?;
-        let default_account =
-            identity.filter(|_| !submission.names_account && !owner.account_verified);
-        if let Some(account) = default_account.and_then(|it| engine.rules().default_account(&it)) {
+        if !submission.names_account
+            && !owner.account_verified
+            && let Some(identity) = engine.identity(submission.uid)
+            && let Some(account) = engine.rules().default_account(identity)
+        {
             owner.account = Some(account.into());
             if !auditing {
                 self.descriptor.set(Text::Account, account);

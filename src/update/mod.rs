@@ -79,9 +79,10 @@ impl Hook<'_, '_> {
             // An operator's word covers the array only as they left it.
             let waived = status.marker.waived.filter(|_| !raised);
             self.record.set_marker(&Marker { throttle: None, waived, ..status.marker });
+            self.state.tracker.distrust(id);
         }
         self.state.find_new_jobs(slurm.0, true);
-        self.state.read(slurm.0, id);
+        self.state.probe(slurm.0, id);
         if self.state.no_policy.is_some() {
             return;
         }

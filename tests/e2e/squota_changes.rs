@@ -3,6 +3,8 @@
 use std::fs;
 use std::os::unix::fs::{MetadataExt, chown};
 
+use quota_policy::file::Texts;
+use quota_policy::report::{Query, Ticket, wire};
 use quota_sandbox::Cluster;
 use serde_json::json;
 
@@ -26,6 +28,26 @@ fn check_warns_of_names_that_the_cluster_does_not_know() {
     let strangers: String = (0..300).map(|n| format!("user.stranger{n}.jobs = 1\n")).collect();
     cluster.write("work/long.toml", &(strangers + "user.bob.jobs = 1\ngroup.chem.jobs = 1"));
     cluster.admin().squota("check long.toml").says("valid, 0 rules, 300 warnings");
+}
+
+#[test]
+fn a_preview_is_only_for_who_asked_and_uncollected_ones_stop_nobody_else() {
+    let cluster = Cluster::with_policy("user.'*'.jobs = 2");
+    let (alice, bob) = (cluster.user("alice"), cluster.user("bob"));
+    let ask = |query: &Query| {
+        cluster.write("work/query", &wire::script(query).unwrap());
+        "sbatch --test-only query"
+    };
+    let start = ask(&Query::Diff(Texts::single("quota.toml", "")));
+    let ticket = || wire::reply_in::<Ticket>(&alice.run(start).stderr).unwrap();
+    let tickets = [(); 8].map(|()| ticket().unwrap());
+    alice.squota("diff ../etc/quota.toml").failed().says("you have 8 previews under way");
+    bob.squota("diff ../etc/quota.toml").succeeded();
+
+    let collect = ask(&Query::Collect(tickets[0]));
+    bob.run(collect).says("no longer has this preview");
+    cluster.wait_until("it is worked out", || alice.run(collect).stderr.contains("locked_out"));
+    alice.squota("diff ../etc/quota.toml").succeeded();
 }
 
 #[test]

@@ -92,8 +92,8 @@ impl Marker {
 
 /// The last whole marker, brackets included.
 fn find(comment: &str) -> Option<Range<usize>> {
-    comment.rmatch_indices(OPENING).find_map(|(start, _)| {
-        let rest = &comment[start + OPENING.len()..];
+    comment.rmatch_indices('[').find_map(|(start, _)| {
+        let rest = comment[start..].strip_prefix(OPENING)?;
         let words = rest.find(|c: char| !(c.is_ascii_alphanumeric() || c == ' ' || c == '='))?;
         (rest.starts_with([' ', ']']) && rest[words..].starts_with(']'))
             .then_some(start..start + OPENING.len() + words + 1)

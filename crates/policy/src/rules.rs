@@ -104,6 +104,9 @@ impl Rules {
 
     /// The first account that lists this user as a member.
     pub fn default_account(&self, identity: &Identity) -> Option<&str> {
+        if self.first_account.is_empty() {
+            return None;
+        }
         let index = every_name(identity).filter_map(|who| self.first_account.get(&who)).min()?;
         self.policy.members.get_index(*index).map(|(account, _)| account.as_str())
     }

@@ -190,10 +190,10 @@ impl Shared {
 }
 
 /// slurmctld takes its signals on one thread of its own, and must not lose one to ours.
-pub fn spawn_without_signals(
+pub fn spawn_without_signals<T: Send + 'static>(
     name: &str,
-    work: impl FnOnce() + Send + 'static,
-) -> io::Result<JoinHandle<()>> {
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<JoinHandle<T>> {
     let callers = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
     let thread = thread::Builder::new().name(name.to_owned()).spawn(work);
     callers.thread_set_mask()?;

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use nix::unistd::getuid;
 use quota_policy::file;
-use quota_policy::report::{Diff, Query, RuleRow, Selection, Usage, Why};
+use quota_policy::report::{Query, RuleRow, Selection, Usage, Why};
 use serde::Serialize;
 
 use crate::cli::UsageArgs;
@@ -34,8 +34,7 @@ pub fn rules(user: Option<String>, partitions: Vec<String>, out: Output) -> Resu
 pub fn diff(path: &Path, out: Output) -> Result<()> {
     let loaded = file::load(path);
     diagnostics::sound(&loaded)?;
-    let diff: Diff = slurm::ask(&Query::Diff(loaded.texts))?;
-    out.report(&diff, show::diff)
+    out.report(&slurm::preview(loaded.texts)?, show::diff)
 }
 
 /// Slurm's word on a job, and ours.

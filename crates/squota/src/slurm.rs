@@ -3,11 +3,12 @@
 use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
-use std::time::Duration;
-use std::{env, fs};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
 
 use anyhow::{Context, Result, anyhow, bail};
-use quota_policy::report::{Query, wire};
+use quota_policy::file::Texts;
+use quota_policy::report::{Diff, Query, wire};
 use serde::de::DeserializeOwned;
 use wait_timeout::ChildExt;
 
@@ -52,6 +53,17 @@ pub fn ask<T: DeserializeOwned>(query: &Query) -> Result<T> {
         bail!(NoPlugin);
     }
     bail!("the query did not reach the quota plugin: {}", complaint(&output))
+}
+
+/// What a policy would change. The plugin works that out in the background, and is asked until it has.
+pub fn preview(texts: Texts) -> Result<Diff> {
+    let (ticket, start) = (ask(&Query::Diff(texts))?, Instant::now());
+    loop {
+        if let Some(diff) = ask(&Query::Collect(ticket))? {
+            return Ok(diff);
+        }
+        thread::sleep(start.elapsed() / 16);
+    }
 }
 
 /// The standard output of a command that must succeed.

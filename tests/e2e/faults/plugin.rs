@@ -11,11 +11,14 @@ use super::{AtTheLimit, COUNTED, install, small_cluster};
 /// Has the plugin panic once, and waits until it has counted the jobs afresh.
 #[track_caller]
 fn panics_in(cluster: &Cluster, place: &str, logged_as: &str, request: impl FnOnce()) {
+    let causes = || cluster.log().matches("panic: injected fault (src/guard.rs:").count();
+    let before = causes();
     cluster.controller().expect_log(COUNTED, || {
         cluster.write(&format!("state/quota-panic-{place}"), "");
         request();
     });
-    let line = format!("panic in {logged_as}: injected fault (src/guard.rs:");
+    assert_eq!(causes(), before + 1, "{}", cluster.report());
+    let line = format!("stopped the panic in {logged_as}");
     assert_eq!(cluster.log().matches(&line).count(), 1, "{}", cluster.report());
 }
 

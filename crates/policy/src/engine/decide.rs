@@ -24,7 +24,7 @@ struct Part<'a> {
     venues: SmallVec<[(Venue<'a>, Trial); 1]>,
     listed: usize,
     /// What it asks of each gauge, for the other components to reckon with.
-    asks: Tally,
+    asks: Vec<(GaugeId, u64)>,
 }
 
 impl Ledger {
@@ -81,18 +81,18 @@ impl Ledger {
         let all_covered = several.then(|| self.covers_all(jobs));
 
         let mut parts = SmallVec::<[Part; 1]>::new();
+        let mut others = Tally::default();
         for ((job, payer), venues) in jobs.iter().zip(payers).zip(venues) {
             let scale = Scale { ledger: self, terms, job, payer, ready, all_covered };
-            let others = tally(&parts, usize::MAX);
             let mut part = Part::at_its_smallest(scale, venues, &others, &mut decision);
             if several {
                 part.note_asks(|sizing| sizing.fewest_nodes);
+                others.count(&part.asks, true);
             }
             parts.push(part);
         }
-        for index in 0..parts.len() {
-            let others = tally(&parts, index);
-            let part = &mut parts[index];
+        for part in &mut parts {
+            others.count(&part.asks, false);
             let mut grant = Grant::default();
             if decision.verdict.admits() {
                 grant.node_cap = part.widen(&others, &mut decision);
@@ -104,6 +104,7 @@ impl Ledger {
             }
             if several {
                 part.note_asks(|sizing| sizing.nodes_under(grant.node_cap));
+                others.count(&part.asks, true);
             }
             if part.venues.len() < part.listed {
                 grant.partitions =
@@ -142,11 +143,6 @@ impl Ledger {
     }
 }
 
-fn tally(parts: &[Part], except: usize) -> Tally {
-    let others = parts.iter().enumerate().filter(|(index, _)| *index != except);
-    others.flat_map(|(_, part)| part.asks.iter().copied()).collect()
-}
-
 impl<'a> Part<'a> {
     /// Tries each partition on the fewest nodes, and keeps those with the best verdict.
     fn at_its_smallest(
@@ -183,7 +179,7 @@ impl<'a> Part<'a> {
             }
         }
         decision.limited |= venues.iter().any(|(venue, _)| scale.gauges(venue).next().is_some());
-        Self { scale, venues, listed, asks: Tally::new() }
+        Self { scale, venues, listed, asks: Vec::new() }
     }
 
     fn note_asks(&mut self, nodes: impl Fn(&Sizing) -> u32) {

@@ -11,6 +11,7 @@ use super::pools::{PayerId, Pools};
 use super::shares::Share;
 use super::spare::Spare;
 use crate::Map;
+use crate::charge::Charge;
 use crate::cluster::Cluster;
 use crate::job::{Age, Dependency, Family, Job, JobId, Phase, Timestamp};
 use crate::limit::Limit;
@@ -322,11 +323,13 @@ fn move_gauges(pools: &mut Pools, entry: &Entry, add: bool) {
         true => *total += u128::from(amount),
         false => *total -= u128::from(amount),
     };
+    let borrows = entry.notes.borrower && matches!(entry.class, Class::Waiting | Class::Dormant);
     for share in entry.shares.iter() {
+        let uses = Charge::from_fn(|limit| entry.uses(share, limit));
         pools.each_total(share.seat, |gauge| {
-            let amount = entry.uses(share, gauge.limit);
+            let amount = uses[gauge.limit];
             shift(&mut gauge.used, amount);
-            if entry.notes.borrower && matches!(entry.class, Class::Waiting | Class::Dormant) {
+            if borrows {
                 shift(&mut gauge.borrowed, amount);
             }
             match entry.class {

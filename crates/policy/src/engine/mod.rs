@@ -83,7 +83,23 @@ impl Engine {
     }
 
     pub fn job(&self, id: JobId) -> Option<&Job> {
-        self.ledger.get(id).map(|entry| &entry.job)
+        self.entry(id).map(|entry| &entry.job)
+    }
+
+    pub(crate) fn entry(&self, id: JobId) -> Option<&Entry> {
+        self.ledger.get(id)
+    }
+
+    pub fn job_ids(&self) -> Vec<JobId> {
+        self.ledger.entries.keys().copied().collect()
+    }
+
+    /// One that knows the same policy, nodes and names.
+    pub(crate) fn without_jobs(&self) -> Self {
+        let Ledger { pools, cluster, now, spare, .. } = &self.ledger;
+        let pools = Pools::new(Arc::clone(&pools.rules), pools.names.clone());
+        let ledger = Ledger::new(pools, Arc::clone(cluster), *now, spare.emptied());
+        Self { ledger, ..Self::default() }
     }
 
     pub fn identity(&self, uid: u32) -> Option<&Arc<Identity>> {
@@ -98,7 +114,7 @@ impl Engine {
     pub fn set_cluster(&mut self, cluster: Cluster) {
         if cluster != **self.cluster() {
             (self.ledger.cluster, self.ledger.spare.fresh) = (Arc::new(cluster), false);
-            self.outdated = self.ledger.entries.keys().copied().collect();
+            self.outdated = self.job_ids();
         }
     }
 
@@ -175,11 +191,16 @@ impl Engine {
         self.ledger.file(job, notes);
     }
 
+    /// Without what other limits or nodes had made of it.
+    pub(crate) fn enter_afresh(&mut self, job: Job, notes: Notes) {
+        self.enter(job, Notes { never: false, oversize: false, ..notes });
+    }
+
     /// Files a job afresh and has the governor look at it.
     fn reconsider(&mut self, id: JobId) {
         if let Some(entry) = self.ledger.unfile(id) {
             self.unreserve(&entry);
-            self.enter(entry.job, Notes { never: false, oversize: false, ..entry.notes });
+            self.enter_afresh(entry.job, entry.notes);
         }
     }
 
@@ -224,7 +245,7 @@ impl Engine {
         // In order, the sets that they go into grow at their ends.
         entries.sort_unstable_by_key(|(id, _)| *id);
         for (_, entry) in entries {
-            self.enter(entry.job, Notes { never: false, oversize: false, ..entry.notes });
+            self.enter_afresh(entry.job, entry.notes);
         }
         self.payers_kept = self.ledger.pools.payers_made();
     }

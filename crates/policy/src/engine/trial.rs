@@ -21,8 +21,35 @@ pub(super) struct Venue<'a> {
     pub seats: SmallVec<[SeatId; 2]>,
 }
 
-/// What the other components of a heterogeneous job ask of each gauge.
-pub(super) type Tally = Vec<(GaugeId, u64)>;
+/// What the other components of a heterogeneous job ask of each gauge, where that is anything.
+#[derive(Default)]
+pub(super) struct Tally(Vec<(GaugeId, u128)>);
+
+impl Tally {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn position(&self, gauge: GaugeId) -> Result<usize, usize> {
+        self.0.binary_search_by_key(&gauge, |&(known, _)| known)
+    }
+
+    fn of(&self, gauge: GaugeId) -> u64 {
+        self.position(gauge).map_or(0, |at| self.0[at].1.try_into().unwrap_or(u64::MAX))
+    }
+
+    /// Adds or takes away one component's amounts.
+    pub fn count(&mut self, asks: &[(GaugeId, u64)], add: bool) {
+        for &(gauge, amount) in asks.iter().filter(|(_, amount)| *amount > 0) {
+            match self.position(gauge) {
+                Ok(at) if add => self.0[at].1 += u128::from(amount),
+                Ok(at) => self.0[at].1 -= u128::from(amount),
+                Err(at) => self.0.insert(at, (gauge, amount.into())),
+            }
+        }
+        self.0.retain(|(_, sum)| *sum > 0);
+    }
+}
 
 pub(super) struct Scale<'a> {
     pub ledger: &'a Ledger,
@@ -96,8 +123,7 @@ impl Scale<'_> {
         for (seat, id) in self.gauges(venue) {
             let gauge = &pools.gauges[id];
             let (limit, each) = (gauge.limit, charge[gauge.limit]);
-            let beside = others.iter().filter(|(other, _)| *other == id);
-            let beside = beside.fold(0, |sum: u64, (_, amount)| sum.saturating_add(*amount));
+            let beside = others.of(id);
             if each == 0 || (beside > 0 && limit.counts_jobs()) {
                 continue;
             }

@@ -75,11 +75,12 @@ impl Engine {
         let payer = self.ledger.pools.payer_of(&job.owner);
         let (shares, _) = self.ledger.shares_of(&active, payer);
         let pools = &self.ledger.pools;
-        let asks = shares.iter().flat_map(|share| {
+        let mut asks = Map::default();
+        for share in &shares {
             let gauges = pools.seat(share.seat).gauges.iter();
-            gauges.map(|&gauge| (gauge, share.charge[pools.gauges[gauge].limit]))
-        });
-        asks.collect()
+            asks.extend(gauges.map(|&gauge| (gauge, share.charge[pools.gauges[gauge].limit])));
+        }
+        asks
     }
 
     /// Whether the update takes the job into an account or a partition that is closed to its owner.

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Lockout, Reporter, Row, lockouts};
+use super::{Lockout, Reporter, Row, lockouts, unnamed};
 use crate::Map;
-use crate::engine::{Class, Engine, Fresh, Order, Records};
+use crate::engine::{Class, Engine, Fresh, Notes, Order, Records};
 use crate::file::Texts;
+use crate::identity::Identity;
 use crate::job::{Job, JobId};
 use crate::policy::OnLimit;
 use crate::rules::Rules;
@@ -38,23 +39,41 @@ pub struct Moved {
     pub reason: Option<String>,
 }
 
-/// Records that change only by the governor's orders.
-struct Copies(Map<JobId, Job>);
+/// Names a preview that is being worked out.
+pub type Ticket = u64;
 
-impl Records for Copies {
+/// A policy to try, and a copy of what it takes to try it.
+pub struct Preview {
+    texts: Texts,
+    engine: Engine,
+    jobs: Vec<(Job, Notes)>,
+}
+
+/// Records that change only by the governor's orders: all of them as they were, by id, and
+/// those that have changed.
+struct Copies<'a> {
+    before: &'a [(Job, Notes)],
+    changed: Map<JobId, Job>,
+}
+
+impl Records for Copies<'_> {
     fn refresh(&mut self, _: JobId) -> Fresh {
         Fresh::Same
     }
 
     fn apply(&mut self, order: &Order) -> Fresh {
-        let Some(job) = self.0.get_mut(&order.id) else { return Fresh::Gone };
+        let Ok(at) = self.before.binary_search_by_key(&order.id, |(job, _)| job.id) else {
+            return Fresh::Gone;
+        };
+        let job = self.changed.entry(order.id).or_insert_with(|| self.before[at].0.clone());
         *job = order.applied_to(job.clone());
         Fresh::Changed(job.clone())
     }
 }
 
 impl Reporter<'_> {
-    pub(super) fn diff(&mut self, texts: &Texts) -> Result<Diff, String> {
+    /// A preview that has no jobs yet, if the viewer may have one.
+    pub(super) fn preview(&mut self, texts: Texts) -> Result<Preview, String> {
         let ledger = self.engine.ledger();
         let queue: usize = Class::ALL.iter().map(|&class| ledger.count(class)).sum();
         let bytes: usize = texts.files.values().map(|text| text.len()).sum();
@@ -69,45 +88,52 @@ impl Reporter<'_> {
         if !self.viewer.sees_everyone() {
             return Err("under Slurm's PrivateData, only an operator may preview".to_owned());
         }
-        let policy = Arc::new(texts.load().policy.map_err(|faults| faults.0[0].to_string())?);
-        let rules = Arc::new(Rules::new(policy.clone()));
-        if rules.use_identities() {
-            let owners = ledger.pools.payers().map(|(_, payer)| payer.owner.uid);
-            let mut uids: Vec<_> = owners.collect();
-            uids.retain(|&uid| self.engine.identity(uid).is_none());
-            for uid in uids {
-                self.identity(uid)?;
-            }
-        }
-        let ledger = self.engine.ledger();
-        let mut copies = Copies(ledger.iter().map(|it| (it.job.id, it.job.clone())).collect());
-        let mut preview = self.engine.clone();
-        preview.set_rules(rules);
-        govern(&mut preview, &mut copies);
+        Ok(Preview { texts, engine: self.engine.without_jobs(), jobs: Vec::new() })
+    }
+}
 
-        let old = self.engine.policy().clone();
-        let ledger = self.engine.ledger();
-        let known = ledger.pools.payers().map(|(_, payer)| &payer.identity);
+impl Preview {
+    pub fn copy_jobs(&mut self, from: &Engine, ids: &[JobId]) {
+        let entries = ids.iter().filter_map(|&id| from.entry(id));
+        self.jobs.extend(entries.map(|entry| (entry.job.clone(), entry.notes)));
+    }
+
+    pub fn work_out(self, identity: impl Fn(u32) -> Option<Arc<Identity>>) -> Result<Diff, String> {
+        let Self { texts, mut engine, mut jobs } = self;
+        let policy = Arc::new(texts.load().policy.map_err(|faults| faults.0[0].to_string())?);
+        let old = engine.policy().clone();
+        engine.set_rules(Arc::new(Rules::new(policy.clone())));
+        jobs.sort_unstable_by_key(|(job, _)| job.id);
+        for (job, notes) in &jobs {
+            let uid = job.owner.uid;
+            if engine.rules().use_identities() && engine.identity(uid).is_none() {
+                engine.set_identities([identity(uid).ok_or_else(|| unnamed(uid))?]);
+            }
+            engine.enter_afresh(job.clone(), *notes);
+        }
+        govern(&mut engine, &mut Copies { before: &jobs, changed: Map::default() });
+
+        let after = engine.ledger();
+        let known = after.pools.payers().map(|(_, payer)| &payer.identity);
         let known: Map<_, _> = known.map(|it| (it.user.name.as_str(), it)).collect();
         let mut diff = Diff {
             on_limit: (old.on_limit != policy.on_limit).then_some([old.on_limit, policy.on_limit]),
             locked_out: lockouts(&old, &policy, |name| Some((***known.get(name)?).clone())),
             ..Diff::default()
         };
-        copies.0.sort_unstable_keys();
-        let after = preview.ledger();
-        for (&id, job) in copies.0.iter().filter(|(_, job)| !job.is_in_flight()) {
-            let (Some(was), Some(is)) = (ledger.get(id), after.get(id)) else { continue };
-            let resized = was.job.controls != job.controls || was.job.request != job.request;
-            let list = match (was.class == Class::Held, job.controls.held) {
+        for (was, notes) in jobs.iter().filter(|(job, _)| !job.is_in_flight()) {
+            let Some(is) = after.get(was.id) else { continue };
+            let job = &is.job;
+            let resized = was.controls != job.controls || was.request != job.request;
+            let list = match (was.controls.held, job.controls.held) {
                 (false, true) => &mut diff.held,
                 (true, false) => &mut diff.released,
-                (true, true) if is.notes.never && !was.notes.never => &mut diff.held,
+                (true, true) if is.notes.never && !notes.never => &mut diff.held,
                 (false, false) if resized && job.pending().is_some() => &mut diff.resized,
                 _ => continue,
             };
             let user = after.pools.payer(is.payer).identity.user.name.clone();
-            list.push(Moved { job: id, user, reason: job.shown.map(|token| token.reason()) });
+            list.push(Moved { job: job.id, user, reason: job.shown.map(|token| token.reason()) });
         }
         for pool in after.pools.all() {
             let gauges = after.pools.gauges[pool.gauges.clone()].iter();
@@ -118,9 +144,9 @@ impl Reporter<'_> {
     }
 }
 
-/// Until nothing is left to change. Bounded, since Slurm's lock is held meanwhile.
+/// Until nothing is left to change. Bounded, as nobody could stop it.
 fn govern(engine: &mut Engine, records: &mut Copies) {
-    for _ in 0..4 * records.0.len() + 16 {
+    for _ in 0..4 * records.before.len() + 16 {
         while engine.think(1024) {}
         if !engine.has_changes() && !engine.has_thoughts() {
             break;

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Number;
 
-pub use diff::{Diff, Moved};
+pub use diff::{Diff, Moved, Preview, Ticket};
 pub use lockout::{Lockout, admitted, lockouts};
 pub use metrics::{Activity, Metrics, Timing};
 pub use privacy::{Private, Viewer};
@@ -39,8 +39,10 @@ pub enum Query {
     Usage(Selection),
     /// By an optional [`Why`].
     Why(JobId),
-    /// By [`Diff`].
+    /// By the [`Ticket`] of a preview.
     Diff(Texts),
+    /// By that preview's [`Diff`], or nothing while it is being worked out.
+    Collect(Ticket),
     /// By a list of [`RuleRow`].
     Rules { user: Option<u32>, partitions: Vec<String> },
     /// By [`Metrics`].
@@ -56,6 +58,15 @@ pub struct Controller<'a> {
     pub policy_fault: Option<String>,
     pub identity: &'a dyn Fn(u32) -> Option<Arc<Identity>>,
     pub activity: &'a dyn Fn() -> Activity,
+    pub previews: &'a mut dyn Previews,
+}
+
+/// Works previews out away from Slurm's locks, and keeps each for whoever asked.
+pub trait Previews {
+    fn start(&mut self, preview: Preview, caller: u32) -> Result<Ticket, String>;
+
+    /// `None` while it is being worked out.
+    fn collect(&mut self, ticket: Ticket, caller: u32) -> Result<Option<Diff>, String>;
 }
 
 pub struct Reporter<'a> {
@@ -70,11 +81,12 @@ impl Query {
         let uids = match self {
             Self::Why(id) => return vec![*id],
             Self::Usage(selection) if !selection.users.is_empty() => &selection.users[..],
+            Self::Collect(_) => &[],
             _ => &[caller],
         };
         let ledger = engine.ledger();
-        let payers = ledger.pools.payers().filter(|(_, payer)| uids.contains(&payer.owner.uid));
-        let jobs = payers.flat_map(|(payer, _)| Class::ALL.map(|class| ledger.shelf(payer, class)));
+        let payers = uids.iter().flat_map(|&uid| ledger.pools.payers_of_user(uid));
+        let jobs = payers.flat_map(|&payer| Class::ALL.map(|class| ledger.shelf(payer, class)));
         jobs.flatten().map(|job| job.id).take(most).collect()
     }
 }
@@ -83,9 +95,16 @@ impl Reporter<'_> {
     /// The reply, as a line for [`wire::reply_in`].
     pub fn answer(&mut self, query: Query) -> String {
         let Controller { has_policy, policy_fault, .. } = &self.controller;
+        let caller = self.viewer.uid;
         match query {
             Query::Metrics => wire::message(Ok(self.metrics())),
-            Query::Diff(texts) => wire::message(self.diff(&texts)),
+            Query::Diff(texts) => {
+                let preview = self.preview(texts);
+                wire::message(preview.and_then(|it| self.controller.previews.start(it, caller)))
+            }
+            Query::Collect(ticket) => {
+                wire::message(self.controller.previews.collect(ticket, caller))
+            }
             Query::Enforces => wire::message(Ok(self.engine.policy().on_limit != OnLimit::Audit)),
             _ if !has_policy => {
                 let fault = policy_fault.as_deref().unwrap_or("there is no policy in force");
@@ -101,11 +120,14 @@ impl Reporter<'_> {
         if let Some(known) = self.engine.identity(uid) {
             return Ok(known.clone());
         }
-        let silent = || format!("the name service has not said yet who uid {uid} is; ask again");
-        let identity = (self.controller.identity)(uid).ok_or_else(silent)?;
+        let identity = (self.controller.identity)(uid).ok_or_else(|| unnamed(uid))?;
         self.engine.set_identities([identity.clone()]);
         Ok(identity)
     }
+}
+
+fn unnamed(uid: u32) -> String {
+    format!("the name service has not said yet who uid {uid} is; ask again")
 }
 
 /// An amount as JSON has it: `pe` with its fraction, memory in MiB, the rest as counted.

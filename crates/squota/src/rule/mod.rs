@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use quota_policy::file::{self, Format, Texts, amount, nearest};
 use quota_policy::limit::{Limit, Origin};
 use quota_policy::policy::{Policy, Who};
-use quota_policy::report::{Diff, Query, RuleRow, lockouts};
+use quota_policy::report::{Diff, RuleRow, lockouts};
 use serde::Serialize;
 
 use crate::cli::RuleTarget;
@@ -80,7 +80,7 @@ fn apply(target: &RuleTarget, change: &Change, out: Output) -> Result<()> {
         let loaded = Texts::single(&path, &text).load();
         let new = sound(&loaded)?;
 
-        let preview = target.file.is_none().then(|| slurm::ask::<Diff>(&Query::Diff(loaded.texts)));
+        let preview = target.file.is_none().then(|| slurm::preview(loaded.texts));
         let doubts = match (&preview, change) {
             (Some(Err(error)), _) => vec![format!("{error:#}")],
             (Some(Ok(_)), Change::Set(_)) => unknown_names(&users, &target.partition),

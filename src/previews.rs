@@ -1,0 +1,72 @@
+//! `squota diff`, worked out on a thread of its own: on a long queue it takes too long for a hook.
+
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant, SystemTime};
+
+use parking_lot::MutexGuard;
+use quota_policy::Map;
+use quota_policy::report::{self, Diff, Preview, Ticket};
+use quota_site::spawn_without_signals;
+
+use crate::plugin::{DIRECTORY, STATE};
+
+/// Jobs copied for each turn with our mutex.
+const COPIES: usize = 2048;
+
+/// How many previews one user may have uncollected, and for how long a finished one is kept.
+const MOST_EACH: usize = 8;
+const KEPT: Duration = Duration::from_secs(60);
+
+/// How long a preview waits for the name service, for all its users together.
+const NAME_PATIENCE: Duration = Duration::from_secs(5);
+
+struct Running {
+    caller: u32,
+    since: Instant,
+    thread: JoinHandle<Result<Diff, String>>,
+}
+
+#[derive(Default)]
+pub struct Previews {
+    running: Map<Ticket, Running>,
+}
+
+impl Previews {
+    pub fn drop_uncollected(&mut self) {
+        self.running.retain(|_, it| !it.thread.is_finished() || it.since.elapsed() < KEPT);
+    }
+}
+
+impl report::Previews for Previews {
+    fn start(&mut self, preview: Preview, caller: u32) -> Result<Ticket, String> {
+        if self.running.values().filter(|it| it.caller == caller).count() >= MOST_EACH {
+            return Err(format!("you have {MOST_EACH} previews under way; ask again in a minute"));
+        }
+        let thread = spawn_without_signals("quota-preview", || work_out(preview))
+            .map_err(|error| format!("the preview cannot start: {error}"))?;
+        // From the clock, so that one from before a restart names no other preview.
+        let ticket = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as Ticket;
+        self.running.insert(ticket, Running { caller, since: Instant::now(), thread });
+        Ok(ticket)
+    }
+
+    fn collect(&mut self, ticket: Ticket, caller: u32) -> Result<Option<Diff>, String> {
+        let lost = "the controller no longer has this preview; ask again";
+        let running = self.running.get(&ticket).filter(|it| it.caller == caller).ok_or(lost)?;
+        let finished = running.thread.is_finished().then(|| self.running.swap_remove(&ticket));
+        let outcome = finished.flatten().map(|it| it.thread.join().or(Err("internal error"))?);
+        outcome.transpose()
+    }
+}
+
+fn work_out(mut preview: Preview) -> Result<Diff, String> {
+    let mut state = STATE.lock();
+    let ids = state.engine.job_ids();
+    for some in ids.chunks(COPIES) {
+        preview.copy_jobs(&state.engine, some);
+        MutexGuard::bump(&mut state);
+    }
+    drop(state);
+    let deadline = Instant::now() + NAME_PATIENCE;
+    preview.work_out(|uid| DIRECTORY.get(uid, deadline.saturating_duration_since(Instant::now())))
+}
