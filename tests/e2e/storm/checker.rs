@@ -52,11 +52,9 @@ fn gpus(line: &BTreeMap<&str, &str>) -> u64 {
     let number = |text: &str| text.parse::<u64>().unwrap();
     let each = line["Name"].strip_prefix("gpus=").map_or(0, number);
     let asked = line["Tres"].split(',').find_map(|it| it.strip_prefix("cpu=")).map_or(0, number);
-    // For CPUs that no task will use Slurm can add a node, on which the job gets no GPU.
-    if asked > number(line["ProcCnt"]) {
-        return each;
-    }
-    each * node_numbers(line["NodeList"]).len() as u64
+    let (given, nodes) = (number(line["ProcCnt"]), node_numbers(line["NodeList"]).len() as u64);
+    // After an update of its CPUs per task, Slurm can give a job a node with no CPU and no GPU.
+    if given < asked.max(nodes) { each } else { each * nodes }
 }
 
 /// The id of the array or heterogeneous job that a record belongs to, or else its own.
