@@ -33,7 +33,7 @@ enum Section {
     Memory,
     /// Array updates, heterogeneous jobs, partition lists and many nodes
     Shapes,
-    /// Memory over ten times the queue size in submissions (only when named)
+    /// The heap over ten times the queue size in submissions (only when named)
     Endurance,
     /// What soft limits are worth on a real workload (only with --trace)
     Trace,

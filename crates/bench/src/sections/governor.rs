@@ -27,6 +27,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     );
     let cluster = Peer::Quota(&policy).start();
     bench.queues.load(&cluster, jobs)?;
+    let at_start = Metrics::read(&cluster).longest_lock_seconds()?;
     cluster.admin().sbatch("-N4 --exclusive -t600").accepted().wait_for_state("RUNNING");
     open_backlog(&cluster);
     wait_for_holds(&cluster, held);
@@ -57,6 +58,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     let metrics = Metrics::read(&cluster);
     let (usual, longest) = (metrics.lock_seconds(0.99)?, metrics.longest_lock_seconds()?);
     row!("A hold of Slurm's locks, p99", duration(usual), verdict("2 ms", usual < 2e-3));
+    row!("The longest during start-up", duration(at_start), "");
     row!("The longest, start-up included", duration(longest), verdict("2 ms", longest < 2e-3));
     squota(bench, &cluster, &policy);
     Ok(())

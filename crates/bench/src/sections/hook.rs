@@ -44,6 +44,15 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         row!(size, duration(median), duration(p99), times(growth), target);
     }
 
+    table(&format!("squota, with {count} users"), &["Command", "Time"]);
+    for arguments in ["-u u1", "--all", "metrics"] {
+        let run = |_| seconds_of(|| drop(cluster.admin().squota(arguments).succeeded()));
+        row!(
+            format!("`squota {arguments}`"),
+            durations(&(0..REPEATS).map(run).collect::<Vec<_>>())
+        );
+    }
+
     cluster.user("alice").sbatch("-t1 --begin=tomorrow").accepted();
     let (mut ready, mut reload, mut noticed, mut misjudged) = (vec![], vec![], vec![], [0, 0]);
     for edition in 0..REPEATS {

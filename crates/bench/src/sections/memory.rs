@@ -10,7 +10,7 @@ use crate::Bench;
 use crate::client::{Batch, Client};
 use crate::probes::resident_bytes;
 use crate::report::{number, row, table, verdict};
-use crate::site::{OWNERS, Peer, every_limit, users};
+use crate::site::{LONG_WAIT, OWNERS, Peer, every_limit, users};
 
 /// The least of a few readings, as saving state takes a large buffer for a moment.
 fn at_rest(clusters: &[Cluster; 2]) -> Result<[f64; 2]> {
@@ -46,27 +46,36 @@ pub fn per_job(bench: &mut Bench) -> Result<()> {
     Ok(())
 }
 
-/// Submits and cancels, so Slurm's own memory levels off once it purges as fast as jobs come.
+/// Submits and cancels. Once Slurm has purged the records, whatever the heap has gained is a leak.
 pub fn endurance(bench: &mut Bench) -> Result<()> {
     let policy = every_limit("", "");
-    let start = |peer: Peer| peer.start_site(peer.site().conf("MinJobAge=2"));
-    let clusters = [Peer::Plain, Peer::Quota(&policy)].map(start);
-    let mut clients = [Client::connect(&clusters[0])?, Client::connect(&clusters[1])?];
+    let site = Peer::Quota(&policy).site().conf("MinJobAge=2");
+    let cluster = site.controller_env("LD_PRELOAD", concat!(env!("OUT_DIR"), "/heap.so")).start();
+    let mut clients = [Client::connect(&cluster)?, Client::connect(&cluster)?];
     let step = bench.options.jobs / 10;
 
-    table("Resident memory over time", &["Submissions", "Plain Slurm", "With quota", "Difference"]);
+    table("slurmctld's heap in use, with the queue emptied", &["Submissions", "Heap"]);
     for steps in 1..=100 {
-        for (cluster, client) in clusters.iter().zip(&mut clients) {
-            client.begin(&Batch::new(cluster, &users(OWNERS), step))?;
+        for client in &mut clients {
+            client.begin(&Batch::new(&cluster, &users(OWNERS), step / 2))?;
         }
-        for (cluster, client) in clusters.iter().zip(&mut clients) {
+        for client in &mut clients {
             client.finish()?.all_accepted()?;
-            cluster.admin().run("scancel --quiet --partition=live --state=pending").succeeded();
         }
-        if steps % 10 == 0 {
-            let [plain, ours] = at_rest(&clusters)?;
-            row!(steps * step, megabytes(plain), megabytes(ours), megabytes(ours - plain));
+        cluster.admin().run("scancel --quiet --partition=live --state=pending").succeeded();
+        if steps % 25 == 0 {
+            row!(steps * step, megabytes(heap_once_purged(&cluster)?));
         }
     }
     Ok(())
+}
+
+fn heap_once_purged(cluster: &Cluster) -> Result<f64> {
+    cluster.wait_up_to(LONG_WAIT, "Slurm has purged every job", || {
+        sleep(Duration::from_secs(5));
+        cluster.admin().squeue("-h -t all -o %i").succeeded().stdout.is_empty().then_some(())
+    });
+    // The governor's lap round the records that have gone takes a second for every 10,000.
+    sleep(Duration::from_secs(20));
+    Ok(cluster.read("run/heap").parse()?)
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use quota_sandbox::Cluster;
 
 use crate::Bench;
 use crate::client::{Batch, Client};
@@ -14,7 +15,30 @@ const TURN: Duration = Duration::from_millis(150);
 pub fn run(bench: &mut Bench) -> Result<()> {
     let pool = bench.options.jobs / 2;
     let policy = every_limit("", &format!("[group.even]\njobs = {pool}\n[user.alice]\njobs = 1"));
-    let cluster = Peer::Quota(&policy).start();
+    table(
+        "Others' submissions while one user retries in a loop",
+        &["Peer", "Retrying at", "Time", "To nobody retrying", "Target"],
+    );
+    // Any client in a tight loop takes CPU from the rest; alice's loop shows how much.
+    let native = Peer::Native.start();
+    native.sacctmgr("modify user alice set MaxSubmitJobs=1");
+    let [quiet, small] = rounds(bench, native, [None, Some("alice")])?;
+    row!("native", "a limit of 1 job", durations(&small), times(ratio(&small, &quiet)), "");
+
+    let retriers = [None, Some("alice"), Some("u0")];
+    let [quiet, small, large] = rounds(bench, Peer::Quota(&policy).start(), retriers)?;
+    row!("quota", "a limit of 1 job", durations(&small), times(ratio(&small, &quiet)), "");
+    let (name, to_quiet) = (format!("a pool of {pool} jobs"), ratio(&large, &quiet));
+    row!("quota", name, durations(&large), times(to_quiet), verdict("1.10x", to_quiet <= 1.1));
+    Ok(())
+}
+
+/// The time of others' submissions, round by round, while each of `retriers` has a turn.
+fn rounds<const N: usize>(
+    bench: &mut Bench,
+    cluster: Cluster,
+    retriers: [Option<&str>; N],
+) -> Result<[Vec<f64>; N]> {
     bench.queues.load(&cluster, bench.options.jobs)?;
     cluster.user("alice").sbatch("-t1 --begin=tomorrow").accepted();
     let (mut others, mut retrier) = (Client::connect(&cluster)?, Client::connect(&cluster)?);
@@ -23,10 +47,9 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         |owners: &[String]| Batch { time: TURN, ..Batch::new(&cluster, owners, usize::MAX) };
     bench.settle()?;
 
-    // Any client in a tight loop takes CPU from the rest; alice's loop shows how much.
-    let mut rounds = [vec![], vec![], vec![]];
+    let mut rounds = retriers.map(|_| Vec::new());
     for _ in 0..bench.options.rounds {
-        for (retrying, rounds) in [None, Some("alice"), Some("u0")].iter().zip(&mut rounds) {
+        for (retrying, rounds) in retriers.iter().zip(&mut rounds) {
             if let Some(user) = retrying {
                 retrier.begin(&for_a_turn(&[user.to_string()]))?;
             }
@@ -37,17 +60,5 @@ pub fn run(bench: &mut Bench) -> Result<()> {
             }
         }
     }
-
-    table(
-        "Others' submissions while one user retries in a loop",
-        &["Retrying at", "Time", "To nobody retrying", "To a limit of 1 job", "Target"],
-    );
-    let [quiet, small, large] = &rounds;
-    let pool = format!("a pool of {pool} jobs");
-    for (name, rounds) in [("nobody retries", quiet), ("a limit of 1 job", small), (&pool, large)] {
-        let to_quiet = ratio(rounds, quiet);
-        let target = if name == pool { verdict("1.10x", to_quiet <= 1.1) } else { String::new() };
-        row!(name, durations(rounds), times(to_quiet), times(ratio(rounds, small)), target);
-    }
-    Ok(())
+    Ok(rounds)
 }
