@@ -137,7 +137,8 @@ pub struct Ledger {
     pub pools: Pools,
     pub cluster: Arc<Cluster>,
     pub now: Timestamp,
-    pub(super) entries: HashMap<JobId, Box<Entry>, RandomState>,
+    /// In one block: on a thread's own heap, each page of small ones costs a system call.
+    pub(super) entries: Map<JobId, Entry>,
     pub(super) spare: Spare,
     pub(super) lines: Lines,
     /// Arrays that have tasks to start and that we do not hold.
@@ -160,11 +161,11 @@ impl Ledger {
     }
 
     pub fn get(&self, id: JobId) -> Option<&Entry> {
-        self.entries.get(&id).map(|entry| &**entry)
+        self.entries.get(&id)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.values().map(|entry| &**entry)
+        self.entries.values()
     }
 
     /// How many records are in a class.
@@ -223,7 +224,7 @@ impl Ledger {
             _ => Class::Dormant,
         };
         let times = [job.pending().map_or(0, |pending| pending.begin), notes.rests_until];
-        let mut entry = Box::new(Entry {
+        let mut entry = Entry {
             notes,
             payer,
             class,
@@ -233,14 +234,14 @@ impl Ledger {
             lined_up: class == Class::Held && !notes.never && (ready || !resting),
             shares: self.shares.share(&shares, || shares.as_slice().into()),
             job,
-        });
+        };
         entry.covered = self.spare.arrive(&self.cluster, &entry);
         self.index(&entry, true);
         self.entries.insert(entry.job.id, entry);
     }
 
-    pub(super) fn unfile(&mut self, id: JobId) -> Option<Box<Entry>> {
-        let entry = self.entries.remove(&id)?;
+    pub(super) fn unfile(&mut self, id: JobId) -> Option<Entry> {
+        let entry = self.entries.swap_remove(&id)?;
         self.spare.leave(&entry);
         self.index(&entry, false);
         Some(entry)

@@ -236,15 +236,14 @@ impl Engine {
     /// Counts every job again.
     pub fn set_rules(&mut self, rules: Arc<Rules>) {
         self.outdated.clear();
-        let old = std::mem::take(&mut self.ledger);
+        let mut old = std::mem::take(&mut self.ledger);
         let spare = old.spare.emptied();
         self.ledger = Ledger::new(Pools::new(rules, old.pools.names), old.cluster, old.now, spare);
         self.ledger.entries.reserve(old.entries.len());
         self.agenda = Agenda::default();
-        let mut entries: Vec<_> = old.entries.into_iter().collect();
         // In order, the sets that they go into grow at their ends.
-        entries.sort_unstable_by_key(|(id, _)| *id);
-        for (_, entry) in entries {
+        old.entries.sort_by_cached_key(|&id, _| id);
+        for entry in old.entries.into_values() {
             self.enter_afresh(entry.job, entry.notes);
         }
         self.payers_kept = self.ledger.pools.payers_made();
