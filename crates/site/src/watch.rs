@@ -62,7 +62,7 @@ impl PolicyWatch {
         Self {
             conf_dir: conf_dir.to_owned(),
             last_good: LastGood::new(state_dir),
-            writers: Writers::new(),
+            writers: Writers::new(state_dir),
             paths: file::NAMES.map(|name| conf_dir.join(name)).into(),
             seen: Vec::new(),
             seen_since: Instant::now(),
@@ -122,14 +122,15 @@ impl PolicyWatch {
                 self.last_good.path.display()
             )),
         }
-        self.look();
+        let writing = self.look().is_some();
         let fresh = |path: &PathBuf| {
             let age = fs::metadata(path).and_then(|m| m.modified()).ok()?.elapsed().ok()?;
             (age < SETTLE_EMPTY).then_some(())
         };
         // A file that has only just changed may be half-written. A faulty one harms nothing.
         let sound = matches!(&found, Ok(Some(Loaded { policy: Ok(_), .. })));
-        if !(sound && self.good.is_some() && self.paths.iter().find_map(fresh).is_some()) {
+        let unsettled = writing || self.paths.iter().find_map(fresh).is_some();
+        if !(sound && self.good.is_some() && unsettled) {
             self.adopt(found);
         }
     }
@@ -143,7 +144,8 @@ impl PolicyWatch {
         }
         if let Some(path) = writing {
             if still >= SLOW_WRITER {
-                self.fault = Some(format!("{}: still open for writing", path.display()));
+                let path = path.display();
+                self.fault = Some(format!("{path}: still open for writing; if not, save it again"));
             }
             return;
         }

@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use nix::libc::IN_EXCL_UNLINK;
@@ -12,12 +14,20 @@ pub struct Writers {
     inotify: Option<Inotify>,
     folders: HashMap<WatchDescriptor, PathBuf>,
     open: HashSet<(WatchDescriptor, OsString)>,
+    /// A file that tells the next slurmctld of a writer, since inotify has no memory.
+    note: PathBuf,
+    noted: Option<String>,
+    /// The note from before a restart, until that file is closed.
+    inherited: Option<String>,
 }
 
 impl Writers {
-    pub fn new() -> Self {
+    pub fn new(state_dir: &Path) -> Self {
         let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).ok();
-        Self { inotify, folders: HashMap::new(), open: HashSet::new() }
+        let note = state_dir.join("quota.being-written");
+        let noted = fs::read_to_string(&note).ok();
+        let (folders, open) = Default::default();
+        Self { inotify, folders, open, note, inherited: noted.clone(), noted }
     }
 
     /// The first of `paths` that is being written. They are watched from this call on.
@@ -25,7 +35,23 @@ impl Writers {
         let keys: Vec<_> = paths.iter().map(|path| self.watch(path)).collect();
         self.catch_up();
         let is_open = |key: &Option<_>| key.as_ref().is_some_and(|key| self.open.contains(key));
-        keys.iter().position(is_open).map(|at| &paths[at])
+        let is_stalled =
+            |path: &&PathBuf| self.inherited.is_some() && describe(path) == self.inherited;
+        let busy = keys.iter().position(is_open).map(|at| &paths[at]);
+        let busy = busy.or_else(|| paths.iter().find(is_stalled));
+        self.take_note(busy.and_then(|path| describe(path)));
+        busy
+    }
+
+    /// Without the note, a restart still waits for the file to stop changing.
+    fn take_note(&mut self, note: Option<String>) {
+        if note != self.noted {
+            _ = match &note {
+                Some(text) => fs::write(&self.note, text),
+                None => fs::remove_file(&self.note),
+            };
+            self.noted = note;
+        }
     }
 
     /// Watches the folder, not the file, which editors replace. Watching twice changes nothing.
@@ -58,8 +84,15 @@ impl Writers {
             if awaits_text || event.mask.contains(Event::IN_MODIFY) {
                 self.open.insert((event.wd, name));
             } else {
+                self.inherited.take_if(|note| describe(&folder.join(&name)).as_ref() == Some(note));
                 self.open.remove(&(event.wd, name));
             }
         }
     }
+}
+
+/// Differs once the file has been written to or replaced.
+fn describe(path: &Path) -> Option<String> {
+    let (path, m) = (path.canonicalize().ok()?, fs::metadata(path).ok()?);
+    Some(format!("{} {} {}.{:09}\n", path.display(), m.len(), m.ctime(), m.ctime_nsec()))
 }

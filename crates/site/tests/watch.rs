@@ -148,6 +148,37 @@ fn a_restart_does_not_trust_a_file_that_has_only_just_changed() {
 }
 
 #[test]
+fn a_file_that_was_finished_while_the_controller_was_down_is_read() {
+    let (site, mut watch) = Site::running();
+    let mut file = File::create(site.path("quota.toml")).unwrap();
+    file.write_all(b"total.jobs = 2").unwrap();
+    assert!(watch.poll().is_none());
+    assert!(site.path("state/quota.being-written").exists());
+    drop(watch);
+    file.write_all(b"0").unwrap();
+    drop(file);
+
+    let (mut watch, _) = site.start();
+    assert_eq!(jobs(&next(&mut watch)), "20 at quota.toml:1");
+    assert!(!site.path("state/quota.being-written").exists());
+}
+
+#[test]
+fn a_writer_is_waited_for_across_a_restart_until_it_closes_the_file() {
+    let (site, mut watch) = Site::running();
+    let mut file = File::create(site.path("quota.toml")).unwrap();
+    file.write_all(b"total.jobs = 2").unwrap();
+    assert!(watch.poll().is_none());
+
+    let (mut watch, _) = site.start();
+    let waiting = next(&mut watch);
+    assert_eq!(jobs(&waiting), "1 at quota.toml:2");
+    assert!(waiting.fault.unwrap().contains("still open for writing"));
+    drop(file);
+    assert_eq!(jobs(&next(&mut watch)), "2 at quota.toml:1");
+}
+
+#[test]
 fn a_change_that_inotify_misses_is_seen() {
     let (site, mut watch) = Site::running();
     fs::hard_link(site.path("quota.toml"), site.path("state/elsewhere")).unwrap();

@@ -92,6 +92,8 @@ fn half_written_is_not_read_although_it_is_valid() {
     file.write_all(without_limits.as_bytes()).unwrap();
     controller.wait_for_log("quota.toml: still open for writing");
     alice.is_intact();
+    controller.expect_log("quota.toml: still open for writing", || controller.restart());
+    alice.is_intact();
 
     file.write_all(rest.as_bytes()).unwrap();
     drop(file);
