@@ -93,6 +93,16 @@ static inline void forget_partition_priorities(job_record_t *job)
 #endif
 }
 
+/* From 26.05 Slurm gives a job with -n and no -N a maximum that is not the user's. */
+#ifndef JOB_IMPLICIT_MAX_NODES
+#define JOB_IMPLICIT_MAX_NODES 0
+#endif
+
+static inline uint32_t max_nodes_of(const job_record_t *job)
+{
+	return job->bit_flags & JOB_IMPLICIT_MAX_NODES ? 0 : job->details->max_nodes;
+}
+
 static inline bool wants_whole_nodes(const job_details_t *details)
 {
 #if SINCE(24, 5, 0)

@@ -23,11 +23,6 @@ uint32_t sq_job_id(sq_job *record)
 #define EXPEDITED_REQUEUE 0
 #endif
 
-/* From 26.05 Slurm gives a job with -n and no -N a maximum that is not the user's. */
-#ifndef JOB_IMPLICIT_MAX_NODES
-#define JOB_IMPLICIT_MAX_NODES 0
-#endif
-
 /* Slurm can requeue it by itself, without the delay in which we judge a requeued job. */
 static bool comes_straight_back(job_record_t *job)
 {
@@ -227,7 +222,7 @@ struct sq_record sq_record(sq_job *record, int64_t now)
 		.array_tasks = array ? array->task_cnt : 0,
 		.throttle = array ? array->max_run_tasks : 0,
 		.leader = job->het_job_id,
-		.max_nodes = job->bit_flags & JOB_IMPLICIT_MAX_NODES ? 0 : job->details->max_nodes,
+		.max_nodes = max_nodes_of(job),
 		.cpus = job->total_cpus,
 		.fixed_priority = job->direct_set_prio || orders_by_arrival() ? job->priority : 0,
 		.admin_comment = job->admin_comment,

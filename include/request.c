@@ -53,15 +53,6 @@ static bool may_reserve_cores(char *name)
 	return is_text(name) && (!reservation || reservation->core_bitmap);
 }
 
-static uint32_t own_max_nodes_of(const job_record_t *job)
-{
-#ifdef JOB_IMPLICIT_MAX_NODES
-	if (job->bit_flags & JOB_IMPLICIT_MAX_NODES)
-		return 0;
-#endif
-	return given32(job->details->max_nodes);
-}
-
 static void set_time(struct sq_request *request, uint32_t minutes)
 {
 	request->time = minutes == NO_VAL ? SQ_TIME_DEFAULT :
@@ -317,7 +308,7 @@ void sq_request_of_job(sq_job *record, struct sq_request *request)
 	request->spread = job->bit_flags & SPREAD_JOB;
 	request->in_reservation = is_text(job->resv_name);
 	request->min_nodes = given32(details->min_nodes);
-	request->max_nodes = own_max_nodes_of(job);
+	request->max_nodes = given32(max_nodes_of(job));
 	request->tasks = given32(details->num_tasks);
 	request->min_cpus = given32(details->orig_min_cpus);
 	request->min_cpus_per_node = given16(details->orig_pn_min_cpus);
