@@ -79,15 +79,7 @@ pub struct Request {
 }
 
 impl Request {
-    /// An update has left CPU counts that are no whole number of tasks. Slurm then rounds down
-    /// what a node gives and takes one more node, or rounds up.
-    pub(crate) fn has_broken_tasks(&self) -> bool {
-        let per_task = u32::from(self.cpus_per_task.max(1));
-        let broken = |cpus: u32| !cpus.is_multiple_of(per_task);
-        broken(self.min_cpus)
-            && (broken(self.min_cpus_per_node) || self.min_cpus > per_task)
-            && !self.overcommit
-            && self.required_nodes.is_empty()
-            && self.gpus.iter().all(|gpu| gpu.per_task == 0 && gpu.cpus_each == 0)
+    pub(crate) fn has_gres(&self) -> bool {
+        self.other_gres || !self.gpus.is_empty()
     }
 }

@@ -146,10 +146,8 @@ pub(super) fn fit<'a>(partition: &Partition, demand: &Demand, kind: &'a NodeKind
         tasks => tasks.into(),
     };
     let limits = [request.threads_per_core.into(), tasks_per_core * demand.cpus_per_task];
-    let used = match partition.one_task_per_core && demand.cpus_per_gpu > 0 {
-        true => threads,
-        false => limits.into_iter().filter(|&limit| limit > 0).fold(threads, u64::min),
-    };
+    let sure_to_use = limits.into_iter().filter(|&limit| limit > 0).fold(threads, u64::min);
+    let used = if demand.gpus_fill_cores() { threads } else { sure_to_use };
     let per_task = match tasks_per_core {
         1 if demand.cpus_per_task > used => demand.cpus_per_task.next_multiple_of(used),
         _ => demand.cpus_per_task,
@@ -160,8 +158,10 @@ pub(super) fn fit<'a>(partition: &Partition, demand: &Demand, kind: &'a NodeKind
         Unit::Core | Unit::Node => Grain { given: threads, used, per_task },
         Unit::Socket => {
             // Slurm fills a socket with tasks of several CPUs, but deals others out a core at a time.
+            // For a job with GRES it first picks the cores from all sockets in turn.
             let whole_tasks = cores_per_socket * used / per_task * per_task;
-            let fills = demand.cpus_per_task > 1 && request.tasks_per_socket == 0;
+            let fills =
+                demand.cpus_per_task > 1 && request.tasks_per_socket == 0 && !request.has_gres();
             let used = if fills { whole_tasks.max(used) } else { used };
             Grain { given: cores_per_socket * threads, used, per_task }
         }
@@ -185,7 +185,7 @@ pub(super) fn fit<'a>(partition: &Partition, demand: &Demand, kind: &'a NodeKind
         Unit::Socket => cpus / grain.given * cores_per_socket,
         _ => cpus / threads,
     };
-    let tasks = cores.saturating_sub(request.spare_cores.into()) * used / per_task;
+    let tasks = cores.saturating_sub(request.spare_cores.into()) * sure_to_use / per_task;
     let by_gpus = request.gpus.iter().map(|gpu| kind.gpus_like(gpu).checked_div(gpu.per_task));
     let by_options = [u64::from(request.tasks_per_socket) * kind.sockets];
     let limits = by_gpus.flatten().chain(by_options.into_iter().filter(|&limit| limit > 0));

@@ -59,9 +59,14 @@ impl<'a> Demand<'a> {
     }
 
     fn cover_tasks_per_node(&mut self) {
+        self.min_cpus_per_node = self.min_cpus_per_node.max(self.task_cpus_per_node());
+    }
+
+    /// The CPUs for the tasks that every node must hold.
+    pub fn task_cpus_per_node(&self) -> u64 {
         let one_task = self.request.overcommit || self.request.tasks == 1;
         let tasks = if one_task { 1 } else { self.request.tasks_per_node.max(1) };
-        self.min_cpus_per_node = self.min_cpus_per_node.max(self.cpus_per_task * u64::from(tasks));
+        self.cpus_per_task * u64::from(tasks)
     }
 
     /// Slurm meets `MaxMemPerCPU` by adding CPUs.
@@ -102,6 +107,23 @@ impl<'a> Demand<'a> {
             (0, true) => self.cpus_per_task = cpus,
             (0, false) => {}
         }
+    }
+
+    /// Slurm holds such a job neither to its maximum of nodes nor to its total of GPUs.
+    pub fn spreads_loosely(&self) -> bool {
+        self.request.spread && !self.request.gpus.is_empty() && self.release >= (25, 5)
+    }
+
+    /// CPUs per GPU take every thread of a core in spite of `CR_ONE_TASK_PER_CORE`. From 24.05 that
+    /// holds only for one task on each node, whose GPUs do not go by the socket.
+    pub fn gpus_fill_cores(&self) -> bool {
+        let request = self.request;
+        let is_plain = || {
+            request.tasks <= self.least_nodes
+                && request.tasks_per_node.max(request.tasks_per_socket) <= 1
+                && request.gpus.iter().all(|gpu| gpu.per_socket == 0)
+        };
+        self.one_task_per_core && self.cpus_per_gpu > 0 && (self.release < (24, 5) || is_plain())
     }
 
     pub fn gpus_per_task(&self) -> u64 {
@@ -146,6 +168,16 @@ impl<'a> Demand<'a> {
             .max(nodes.saturating_mul(self.min_cpus_per_node))
     }
 
+    /// An update has left CPU counts that are no whole number of tasks. Slurm then rounds down
+    /// what a node gives and takes another node, or rounds up.
+    pub fn has_broken_tasks(&self) -> bool {
+        let broken = |cpus: u64| !cpus.is_multiple_of(self.cpus_per_task);
+        self.cpus_per_task > 1
+            && !self.request.overcommit
+            && broken(self.min_cpus)
+            && broken(self.task_cpus(self.least_nodes.into()))
+    }
+
     pub fn gpu_cpus(&self, nodes: u64) -> u64 {
         self.gpus(nodes).saturating_mul(self.cpus_per_gpu)
     }
@@ -154,11 +186,14 @@ impl<'a> Demand<'a> {
         self.task_cpus(nodes).max(self.gpu_cpus(nodes))
     }
 
+    pub fn gpu_cpus_per_node(&self) -> u64 {
+        let gpus = self.request.gpus.iter().map(|gpu| self.gpus_per_node(gpu));
+        gpus.fold(0, u64::saturating_add).saturating_mul(self.cpus_per_gpu)
+    }
+
     /// The CPUs that it needs on each node, whatever the others have.
     pub fn cpus_per_node(&self) -> u64 {
-        let gpus = self.request.gpus.iter().map(|gpu| self.gpus_per_node(gpu));
-        let for_gpus = gpus.fold(0, u64::saturating_add).saturating_mul(self.cpus_per_gpu);
-        self.min_cpus_per_node.max(for_gpus)
+        self.min_cpus_per_node.max(self.gpu_cpus_per_node())
     }
 }
 

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::candidates::{Candidate, Candidates};
 use super::constraint::Constraint;
 use super::demand::Demand;
-use crate::cluster::Partition;
+use crate::cluster::{Partition, Unit};
 use crate::request::{GpuRequest, Memory};
 
 /// See the fields of [`super::Sizing`].
@@ -33,13 +33,13 @@ impl NodeCounts {
             0 => most_when_open(demand).saturating_add(counted).min(allowed),
             most => most,
         };
+        let most = match demand.spreads_loosely() {
+            true => most_when_loose(demand, candidates, most).min(allowed).max(most),
+            false => most,
+        };
         let most = most.min(candidates.count()).max(least);
         let possible = is_possible(demand, candidates, least.into(), most.into());
-        // Slurm holds such a job to `--ntasks-per-gpu` only if it has to fit on one node.
-        let tasks_for_gpus = demand.gpus(1).saturating_mul(request.tasks_per_gpu.into());
-        let tasks = demand.task_cpus(1) / demand.cpus_per_task;
-        let has_spare_tasks = (1..tasks).contains(&tasks_for_gpus);
-        if least == most || request.takes_no_cap || has_spare_tasks {
+        if least == most || takes_no_cap(partition, demand) {
             return Self { fewest: most, enough: most, most, possible };
         }
 
@@ -62,6 +62,21 @@ impl NodeCounts {
     }
 }
 
+/// Under a cap Slurm might never start the job, or might not keep to the cap.
+fn takes_no_cap(partition: &Partition, demand: &Demand) -> bool {
+    let request = demand.request;
+    // On one node, Slurm holds a job to `--ntasks-per-gpu`, and finds cores beside its GRES for
+    // all of its tasks at once.
+    let tasks_for_gpus = demand.gpus(1).saturating_mul(request.tasks_per_gpu.into());
+    let has_spare_tasks = (1..demand.task_cpus(1) / demand.cpus_per_task).contains(&tasks_for_gpus);
+    let picks_threads = request.tasks_per_core > 0 || request.threads_per_core > 0;
+    let odd_cores = request.overcommit || partition.unit == Unit::Socket && picks_threads;
+    request.takes_no_cap
+        || has_spare_tasks
+        || odd_cores && request.has_gres()
+        || demand.spreads_loosely()
+}
+
 /// With no maximum, Slurm adds nodes until the job has its CPUs and its GPUs.
 fn most_when_open(demand: &Demand) -> u32 {
     let request = demand.request;
@@ -76,10 +91,36 @@ fn most_when_open(demand: &Demand) -> u32 {
     } else if request.tasks_per_node > 0 {
         for_cpus = for_cpus.max(request.tasks.div_ceil(request.tasks_per_node.into()).into());
     }
-    for_cpus = for_cpus.saturating_add(request.has_broken_tasks().into());
+    if cpus > demand.cpus_per_task && may_get_less_than_its_floor(demand) {
+        let wanted = if demand.has_broken_tasks() { cpus } else { demand.min_cpus };
+        let nodes = wanted.div_ceil(demand.task_cpus_per_node());
+        for_cpus =
+            for_cpus.max(if request.tasks > 0 { nodes.min(request.tasks.into()) } else { nodes });
+    }
     let for_gpus = request.gpus.iter().map(|gpu| gpu.per_job.div_ceil(gpu.per_task.max(1)));
     let most = for_gpus.fold(for_cpus, u64::max).try_into().unwrap_or(u32::MAX);
     most.max(request.other_gres_nodes)
+}
+
+/// Slurm groups nodes by their free GPUs, and takes one of every group even past the job's maximum.
+/// Once past it, it goes on until the job has all that it needs.
+fn most_when_loose(demand: &Demand, candidates: &Candidates, most: u32) -> u32 {
+    let groups = candidates.iter().map(|it| it.kind.capacity.gpus).max().unwrap_or(0);
+    let further = groups.saturating_sub(1).try_into().unwrap_or(u32::MAX);
+    most.max(most_when_open(demand)).saturating_add(further)
+}
+
+/// Slurm takes a node that has the job's least CPUs per node free, but counts only those that its
+/// tasks can use there, and looks for the rest on further nodes.
+fn may_get_less_than_its_floor(demand: &Demand) -> bool {
+    let request = demand.request;
+    matches!(demand.memory, Memory::PerCpu(_))
+        || demand.gpus_per_task() > 0
+        || demand.cpus_per_gpu > 0
+        || request.other_gres
+        || request.tasks_per_socket > 0
+        || demand.min_cpus > demand.cpus_per_task * u64::from(request.tasks.max(1))
+        || demand.has_broken_tasks()
 }
 
 fn is_possible(demand: &Demand, candidates: &Candidates, least: u64, most: u64) -> bool {
@@ -102,7 +143,11 @@ fn is_possible(demand: &Demand, candidates: &Candidates, least: u64, most: u64) 
 fn holds(demand: &Demand, candidates: &Candidates, nodes: u64, luck: Luck) -> bool {
     let request = demand.request;
     // Each node that Slurm takes has what the job needs of every node.
-    let cpus = |it: &Candidate| it.usable_cpus.max(demand.cpus_per_node());
+    let floor = match may_get_less_than_its_floor(demand) {
+        true => demand.task_cpus_per_node().max(demand.gpu_cpus_per_node()),
+        false => demand.cpus_per_node(),
+    };
+    let cpus = |it: &Candidate| it.usable_cpus.max(floor);
     let gpus = |it: &Candidate, gpu: &GpuRequest| {
         let by_cpus = it.usable_cpus.checked_div(demand.cpus_per_gpu);
         let by_memory = it.kind.capacity.memory.checked_div(demand.memory_per_gpu);
@@ -119,7 +164,10 @@ fn holds(demand: &Demand, candidates: &Candidates, nodes: u64, luck: Luck) -> bo
         Luck::Worst => candidates.smallest_sum(nodes, value),
     };
     let per_node = u64::from(request.tasks_per_node);
-    (per_node == 0 || nodes * per_node >= request.tasks.into())
+    // Unless it is held to one node, Slurm may give it no more tasks on each than CPUs for its GPUs.
+    let goes_by_gpus = demand.cpus_per_gpu > 0 && nodes > 1;
+    (!goes_by_gpus || demand.gpu_cpus(nodes) >= request.tasks.into())
+        && (per_node == 0 || nodes * per_node >= request.tasks.into())
         && sum(&cpus) >= demand.cpus(nodes)
         && request.gpus.iter().all(|gpu| sum(&|it| gpus(it, gpu)) >= demand.gpus_of(gpu, nodes))
 }

@@ -25,10 +25,11 @@ pub(super) fn most_cpus(demand: &Demand, candidates: &Candidates, fewest: u64, n
 }
 
 fn cpus_on(demand: &Demand, candidates: &Candidates, nodes: u64) -> u64 {
-    if demand.whole_nodes {
+    let request = demand.request;
+    // With tasks by the GPU, the cores that Slurm binds follow the GPUs that a node has free.
+    if demand.whole_nodes || request.binds_gpus && request.tasks_per_gpu > 0 {
         return candidates.largest_sum(nodes, |it| it.kind.capacity.cpus);
     }
-    let request = demand.request;
     let for_gpus = |it: &Candidate| cpus_beside_gpus(demand, it, nodes);
     let on_each = |cpus: u64| {
         let most = |it: &Candidate| it.grain.round(demand, cpus.max(for_gpus(it)));
@@ -37,7 +38,8 @@ fn cpus_on(demand: &Demand, candidates: &Candidates, nodes: u64) -> u64 {
     let (needed, floor) = (demand.cpus(nodes), demand.cpus_per_node());
     if nodes == 1 {
         // Slurm makes as many whole tasks of the CPUs as there is room for.
-        let spare = if request.gpus.is_empty() { needed % demand.cpus_per_task } else { 0 };
+        let counts_tasks = request.gpus.is_empty() && request.tasks_per_node == 0;
+        let spare = if counts_tasks { needed % demand.cpus_per_task } else { 0 };
         return on_each(needed - spare);
     }
     // Slurm deals tasks out in turn, which comes out even unless a turn is many of them.
@@ -82,15 +84,16 @@ fn cpus_beside_gpus(demand: &Demand, candidate: &Candidate, nodes: u64) -> u64 {
         _ => u64::MAX,
     };
     let by_gpus = gpus.checked_div(demand.gpus_per_task());
-    let for_gpus = (request.tasks_per_gpu > 0).then(|| gpus * u64::from(request.tasks_per_gpu));
-    let tasks = by_gpus.into_iter().chain(for_gpus).fold(tasks, u64::min);
+    let tasks = by_gpus.map_or(tasks, |most| most.min(tasks));
     let least_tasks = match request.tasks_per_node {
-        0 => request.tasks_per_socket.max(request.tasks_per_core),
-        per_node => per_node,
+        0 if nodes == 1 && request.tasks > 0 && !request.overcommit => request.tasks.into(),
+        0 => u64::from(request.tasks_per_socket.max(request.tasks_per_core).max(1))
+            .max(gpus.saturating_mul(request.tasks_per_gpu.into())),
+        per_node => per_node.into(),
     };
     let cpus = match demand.cpus_per_gpu {
         0 => tasks.saturating_mul(demand.cpus_per_task),
-        each => gpus.saturating_mul(each).max(u64::from(least_tasks) * demand.cpus_per_task),
+        each => gpus.saturating_mul(each).max(least_tasks.saturating_mul(demand.cpus_per_task)),
     };
     // Bound GPUs may sit on different sockets, and each of those gives a core.
     let sockets = if request.binds_gpus { kind.sockets } else { 0 };
@@ -135,9 +138,9 @@ fn fills_its_cores(demand: &Demand, candidates: &Candidates, grain: Grain, nodes
     let aims_higher = request.spread || request.max_nodes > 0 && nodes > demand.least_nodes.into();
     grain.used.is_multiple_of(grain.per_task)
         && demand.min_cpus_per_node == demand.cpus_per_task
-        && request.gpus.is_empty()
+        && !request.has_gres()
         && request.tasks_per_socket == 0
-        && !(aims_higher || request.other_gres || request.picky || request.overcommit)
+        && !(aims_higher || request.picky || request.overcommit)
         && candidates.iter().all(|it| grain.given == it.kind.cpus_per_core && !it.splits_a_core)
 }
 

@@ -73,8 +73,7 @@ impl<'a> Sizing<'a> {
             true => rounding::most_cpus(demand, &self.candidates, self.fewest_nodes.into(), nodes),
             false => demand.cpus(nodes),
         };
-        let asked = u64::from(self.request.min_cpus.max(self.request.min_cpus_per_node));
-        if asked > demand.cpus_per_task && self.request.has_broken_tasks() {
+        if demand.has_broken_tasks() {
             let rounding_up = nodes.saturating_mul(demand.cpus_per_task - 1);
             cpus = cpus.saturating_add(rounding_up).min(all(|node| node.cpus)).max(cpus);
         }
@@ -115,6 +114,9 @@ impl<'a> Sizing<'a> {
         let tasks = self.demand.task_cpus(nodes) / self.demand.cpus_per_task;
         let each = self.request.gpus.iter().map(|gpu| {
             let all = self.candidates.largest_sum(nodes, |it| it.kind.gpus_like(gpu));
+            if gpu.per_job > 0 && self.demand.spreads_loosely() {
+                return all.max(gpu.per_job);
+            }
             let by_tasks = gpu.per_task.saturating_mul(tasks).min(all);
             let on_node = |it: &Candidate| {
                 let sockets = it.kind.sockets.min(cpus.div_ceil(it.grain.given));
@@ -134,7 +136,11 @@ impl<'a> Sizing<'a> {
             && matches!(partition.unit, Unit::Core | Unit::Socket)
             && (1..threads).contains(&used);
         match demand.memory {
-            _ if demand.memory_per_gpu > 0 => size.gpus.saturating_mul(demand.memory_per_gpu),
+            _ if demand.memory_per_gpu > 0 => {
+                // Slurm counts all of a whole node's GPUs for each type that the job names.
+                let times = if demand.whole_nodes { self.request.gpus.len() as u64 } else { 1 };
+                size.gpus.saturating_mul(demand.memory_per_gpu).saturating_mul(times)
+            }
             Memory::PerCpu(each) if skips_threads => {
                 size.cpus.saturating_mul(used).div_ceil(threads).saturating_mul(each)
             }
