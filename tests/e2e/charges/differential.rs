@@ -3,6 +3,8 @@
 //! | Variable | Meaning |
 //! |---|---|
 //! | `QUOTA_CHARGE_CASES` | Requests for each site |
+//! | `QUOTA_CHARGE_UPDATES` | Further requests for each site, updated before they run |
+//! | `QUOTA_CHARGE_GPUS` | One in how many requests has GPUs |
 //! | `QUOTA_CHARGE_SEED` | Another sequence of them |
 //! | `QUOTA_CHARGE_REQUESTS` | Options to try in their place, with `;` between requests |
 
@@ -12,7 +14,7 @@ use std::env;
 use fastrand::Rng;
 
 use super::meter::{Amounts, MEASURES, MEMORY, Meter, NODES, SECONDS, Tool};
-use super::requests;
+use super::requests::{self, THEN};
 use super::sites::{SITES, Site};
 use crate::setting;
 
@@ -35,6 +37,13 @@ struct Trial<'a> {
 impl Trial<'_> {
     fn count(&mut self, what: &'static str) {
         *self.counts.entry(what).or_default() += 1;
+    }
+
+    fn change_spell(&mut self, case: u64) {
+        let idle = (case / SPELL).is_multiple_of(2);
+        if std::mem::replace(&mut self.idle, idle) != idle {
+            if idle { self.meter.clear("dave") } else { self.fragment() }
+        }
     }
 
     /// Has another user take a random part of each node.
@@ -60,7 +69,7 @@ impl Trial<'_> {
         let mut measures = (0..MEASURES.len()).filter(known);
         let is_exact = measures.clone().all(|it| pending[it] == given[it]);
         let is_fixed = self.is_fixed(options, pending);
-        let fault = if (0..MEASURES.len()).any(|it| pending[it] < given[it].max(running[it])) {
+        let fault = if falls_short(pending, given) || falls_short(pending, running) {
             Some("is charged too little")
         } else if measures.any(|it| match it {
             SECONDS => running[it] == 0 || running[it] > given[it],
@@ -86,13 +95,19 @@ impl Trial<'_> {
         let has = |option: &str| options.contains(option);
         let one_size = options.split(' ').any(|it| it.starts_with("-N") && it.len() == 3);
         let sets_tasks = ["-n", "-B", "-per-core", "socket"].into_iter().any(has);
+        let has_tasks = has("-n") || has("--gpus-per-task");
         let one_layout = !sets_tasks || has("--ntasks-per-node") || self.site.name == "cpus";
         // To meet MaxMemPerCPU, some versions of Slurm rewrite the tasks, and shrink them too.
         let has_most_memory = self.site.partitions[0].1.contains("MaxMemPerCPU");
         let is_rewritten =
             has_most_memory && has("--mem=") && (has("-c") || has("--gpus-per-task"));
+        // Mixes of options that are charged an upper bound.
+        let is_bounded = has("--ntasks-per-gpu") && has("-c")
+            || has("--spread-job") && has("gpu")
+            || self.site.name == "one-task-per-core" && has("--cpus-per-gpu") && has_tasks;
         self.site.has_equal_nodes()
             && !is_rewritten
+            && !is_bounded
             && (pending[NODES] == 1 || one_size && one_layout)
             // How many sockets its cores lie on depends on which are free, and its memory on
             // how many of their cores Slurm counts.
@@ -104,6 +119,20 @@ impl Trial<'_> {
     fn fault(&mut self, tool: Tool, options: &str, what: &str) {
         let state = if self.idle { "idle" } else { "fragmented" };
         self.faults.push(format!("{} ({state}): {tool:?} {options}: {what}", self.site.name));
+    }
+
+    /// `story` is a request and its updates, with [`THEN`] between them.
+    fn try_updates(&mut self, story: &str) {
+        self.count("updated requests");
+        let steps = Vec::from_iter(story.split(THEN));
+        let Some((job, pending)) = self.meter.run_updated(steps[0], &steps[1..]) else { return };
+        let (given, running) = (self.meter.allocation(&job), self.meter.charged());
+        self.meter.clear("alice");
+        self.count("updated runs");
+        if falls_short(pending, given) || falls_short(pending, running) {
+            let figures = format!("pending {pending:?}, running {running:?}, given {given:?}");
+            self.fault(Tool::Sbatch, story, &format!("is charged too little: {figures}"));
+        }
     }
 
     fn try_request(&mut self, tool: Tool, options: &str) {
@@ -144,6 +173,10 @@ impl Trial<'_> {
     }
 }
 
+fn falls_short(charge: Amounts, used: Amounts) -> bool {
+    charge.into_iter().zip(used).any(|(charge, used)| charge < used)
+}
+
 fn agrees_with_slurm(name: &str) {
     let index = SITES.iter().position(|site| site.name == name).expect("a site");
     let site = &SITES[index];
@@ -152,22 +185,31 @@ fn agrees_with_slurm(name: &str) {
     let mut trial = Trial { site, meter: Meter::start(site), rng, idle: true, counts, faults };
     let chosen = env::var("QUOTA_CHARGE_REQUESTS").ok();
     let tricky = requests::TRICKY.iter().filter(|(site, _)| *site == name).map(|it| it.1);
-    for options in chosen.as_ref().map_or(tricky.collect(), |it| Vec::from_iter(it.split(';'))) {
-        trial.try_request(Tool::Sbatch, options);
-        trial.try_request(Tool::Salloc, options);
-    }
-    for case in 0..if chosen.is_some() { 0 } else { setting("QUOTA_CHARGE_CASES", 12) } {
-        if case > 0 && case % SPELL == 0 {
-            trial.idle = !trial.idle;
-            if trial.idle { trial.meter.clear("dave") } else { trial.fragment() }
+    let listed = chosen.as_ref().map_or(tricky.collect(), |it| Vec::from_iter(it.split(';')));
+    for (case, options) in (0..).zip(listed) {
+        trial.change_spell(if chosen.is_some() { case } else { 0 });
+        if options.contains(THEN) {
+            trial.try_updates(options);
+        } else {
+            trial.try_request(Tool::Sbatch, options);
+            trial.try_request(Tool::Salloc, options);
         }
+    }
+    let cases = |name, default| 0..if chosen.is_some() { 0 } else { setting(name, default) };
+    for case in cases("QUOTA_CHARGE_CASES", 9) {
+        trial.change_spell(case);
         let options = requests::random(&mut trial.rng, site);
         // A batch job is slower: it waits for the scheduler's next pass.
         let tool = if trial.rng.u8(..5) == 0 { Tool::Sbatch } else { Tool::Salloc };
         trial.try_request(tool, &options);
     }
+    for case in cases("QUOTA_CHARGE_UPDATES", 2) {
+        trial.change_spell(case);
+        let story = requests::random_updated(&mut trial.rng, site);
+        trial.try_updates(&story);
+    }
     println!("{name}: {:?}", trial.counts);
-    assert!(trial.counts.contains_key("runs"), "no request ran");
+    assert!(trial.counts.keys().any(|what| what.ends_with("runs")), "no request ran");
     assert!(trial.faults.is_empty(), "amounts are {MEASURES:?}\n{}", trial.faults.join("\n"));
 }
 

@@ -109,22 +109,41 @@ impl Meter {
         charged
     }
 
-    /// The job, if Slurm starts it. Some versions give a job that cannot start no reason, and some
-    /// give one to a job that can, so one that is `expected` to start is waited for longer.
+    /// The job, if Slurm starts it.
     pub fn run(&self, tool: Tool, options: &str, expected: bool) -> Option<Job<'_>> {
-        let patience = Instant::now() + Duration::from_secs(if expected { 60 } else { 4 });
         let job = Some(self.submit(tool, options)).filter(Output::success)?.accepted();
-        let started = tool == Tool::Salloc
-            || self.cluster.wait_for("the scheduler has seen the job", || {
-                let entry = job.entries().remove(0);
-                let started = entry.state == "RUNNING";
-                let is_stuck = !expected && entry.reason != "None" || Instant::now() > patience;
-                (started || is_stuck).then_some(started)
-            });
+        (tool == Tool::Salloc || self.starts(&job, expected)).then_some(job)
+    }
+
+    /// Holds the job for these updates. Returns it and its charge after them, if Slurm then starts it.
+    pub fn run_updated(&self, options: &str, updates: &[&str]) -> Option<(Job<'_>, Amounts)> {
+        let held = self.submit(Tool::Sbatch, &format!("-H {options}"));
+        let job = Some(held).filter(Output::success)?.accepted();
+        for update in updates {
+            // Only an operator may set this. An update that Slurm refuses may still be made in part.
+            let user =
+                if update.contains("TasksPerNode") { self.cluster.admin() } else { self.alice() };
+            user.scontrol(&format!("update job {job} {update}"));
+        }
+        let pending = self.charged();
+        self.alice().scontrol(&format!("release {job}"));
+        self.starts(&job, false).then_some((job, pending))
+    }
+
+    /// Cancels the job if not. Some versions give a job that cannot start no reason, and some
+    /// give one to a job that can, so one that is `expected` to start is waited for longer.
+    fn starts(&self, job: &Job, expected: bool) -> bool {
+        let patience = Instant::now() + Duration::from_secs(if expected { 60 } else { 4 });
+        let started = self.cluster.wait_for("the scheduler has seen the job", || {
+            let entry = job.entries().remove(0);
+            let started = entry.state == "RUNNING";
+            let is_stuck = !expected && entry.reason != "None" || Instant::now() > patience;
+            (started || is_stuck).then_some(started)
+        });
         if !started {
             self.clear("alice");
         }
-        started.then_some(job)
+        started
     }
 
     /// Cancels a user's jobs, and waits until their nodes are free.

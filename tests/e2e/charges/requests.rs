@@ -3,6 +3,7 @@
 use fastrand::Rng;
 
 use super::sites::Site;
+use crate::setting;
 
 /// One in how many requests has one of these options. `#` is a number from 1 to 4.
 const CHOICES: &[(u8, &[&str])] = &[
@@ -77,6 +78,46 @@ const WITH_GPUS: &[(u8, &[&str])] = &[
     (12, &["--gres-flags=enforce-binding", "--gres-flags=disable-binding"]),
 ];
 
+/// Slurm sets the count that an update names, and may leave the others at odds with it.
+const COUNT_UPDATES: &[&str] = &[
+    "CPUsPerTask=#",
+    "CPUsPerTask=#",
+    "MinCPUsNode=#",
+    "MinCPUsNode=5",
+    "NumCPUs=#",
+    "NumCPUs=1#",
+    "NumCPUs=#-1#",
+    "NumTasks=#",
+    "NumTasks=7",
+    "NumNodes=#",
+    "NumNodes=1-#",
+    "TasksPerNode=#",
+];
+
+/// The other fields of `scontrol update` that bear on a job's size.
+const OTHER_UPDATES: &[&str] = &[
+    "ReqCores=#",
+    "ReqThreads=1",
+    "ReqSockets=2",
+    "MinMemoryNode=#500",
+    "MinMemoryCPU=#100",
+    "ReqNodeList=n#",
+    "ReqNodeList=n[2-3]",
+    "ReqNodeList=",
+    "Features=fast",
+    "OverSubscribe=no",
+    "Contiguous=yes",
+    "TimeLimit=#",
+    "Gres=gpu:#",
+    "TresPerJob=gres:gpu:#",
+    "TresPerTask=gres:gpu:1",
+    "CpusPerTres=gres:gpu:#",
+    "MemPerTres=gres:gpu:#000",
+];
+
+/// Comes between a request and each update to it.
+pub const THEN: &str = " then ";
+
 /// Requests that are given more than they seem to ask for, and the site where that shows.
 pub const TRICKY: &[(&str, &str)] = &[
     ("cores", "-N3 -n6 --gpus-per-task=1 --cpus-per-gpu=1"),
@@ -91,11 +132,27 @@ pub const TRICKY: &[(&str, &str)] = &[
     ("cores", "-N1-2 --gpus-per-socket=1 --sockets-per-node=2 --cpus-per-gpu=1"),
     ("cores-defaults", "--spread-job -w n[2-4] --gres=gpu:2 -p gpu"),
     ("sockets", "-N1 -n4"),
+    ("sockets", "-N1 -n1 -c4 --gres=gpu"),
+    ("sockets", "-n5 --ntasks-per-core=2 --gpus-per-node=3"),
+    ("cpus-threads", "-N1 -n3 --gpus=1 --cpus-per-gpu=1"),
+    ("cores-defaults", "-n5 --gres=gpu --cpus-per-gpu=3 --mem=1500"),
+    ("cpus", "-w n2 --mem-per-cpu=3000 then CPUsPerTask=4 then MinCPUsNode=5"),
+    ("cpus", "--gres=gpu --cpus-per-gpu=1 --mem-per-cpu=3000 then CPUsPerTask=4 MinCPUsNode=5"),
+    ("cpus", "-n13 --gpus=3 --cpus-per-gpu=2"),
+    ("cores", "-n1 -c2 --ntasks-per-node=2 --mincpus=3"),
+    ("cpus", "-n4 --ntasks-per-socket=1 --mincpus=4"),
+    ("cpus-defaults", "-N3 --ntasks-per-gpu=2 --gres-flags=enforce-binding -p gpu"),
+    ("cpus-defaults", "-N1-3 -n3 -c7 --gres=gpu:3 --overcommit -p small"),
+    ("cpus-threads", "-n5 -c2 --gpus=2 --spread-job"),
+    ("cpus-threads", "-n1 -w n4 --gpus-per-task=2 --cpus-per-gpu=1 then CPUsPerTask=3"),
+    ("one-task-per-core", "-N2 --ntasks-per-node=2 --gpus-per-node=2 --cpus-per-gpu=1"),
+    ("one-task-per-core", "--gpus=2 --cpus-per-gpu=2 --mem-per-cpu=3100"),
+    ("unequal", "--gres=gpu:a100:1,gpu:t4:1 --mem-per-gpu=2000 -p whole"),
 ];
 
 pub fn random(rng: &mut Rng, site: &Site) -> String {
     let mut options = Vec::new();
-    let gpus = rng.u8(..3) == 0;
+    let gpus = rng.u8(..setting("QUOTA_CHARGE_GPUS", 3) as u8) == 0;
     options.extend(rng.choice(GPUS).filter(|_| gpus));
     for (odds, choices) in CHOICES.iter().chain(if gpus { WITH_GPUS } else { &[] }) {
         let clashes = |choice: &&&str| {
@@ -105,9 +162,7 @@ pub fn random(rng: &mut Rng, site: &Site) -> String {
         let choice = rng.choice(*choices).filter(|choice| !clashes(choice));
         options.extend(choice.filter(|_| rng.u8(..*odds) == 0));
     }
-    let mut text: String = (options.join(" ").chars())
-        .map(|letter| if letter == '#' { rng.char('1'..='4') } else { letter })
-        .collect();
+    let mut text = with_numbers(rng, &options.join(" "));
     let mut partition = || site.partitions[rng.usize(..site.partitions.len())].0;
     let [first, second] = [partition(), partition()];
     match rng.u8(..8) {
@@ -116,4 +171,22 @@ pub fn random(rng: &mut Rng, site: &Site) -> String {
         _ => text += &format!(" -p {first}"),
     }
     text
+}
+
+/// A request and up to three changes to it, made in one update or in several.
+pub fn random_updated(rng: &mut Rng, site: &Site) -> String {
+    let mut text = random(rng, site);
+    for change in 0..rng.u8(1..=3) {
+        text += if change == 0 || rng.bool() { THEN } else { " " };
+        text += &match rng.u8(..20) {
+            0 => format!("Partition={}", site.partitions[rng.usize(..site.partitions.len())].0),
+            1..=6 => OTHER_UPDATES[rng.usize(..OTHER_UPDATES.len())].to_owned(),
+            _ => COUNT_UPDATES[rng.usize(..COUNT_UPDATES.len())].to_owned(),
+        };
+    }
+    with_numbers(rng, &text)
+}
+
+fn with_numbers(rng: &mut Rng, text: &str) -> String {
+    text.chars().map(|letter| if letter == '#' { rng.char('1'..='4') } else { letter }).collect()
 }
