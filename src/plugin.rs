@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use once_cell::sync::Lazy;
 use parking_lot::{Condvar, Mutex};
 use quota_policy::rules::Rules;
-use quota_site::{Directory, PolicyWatch, spawn_without_signals};
+use quota_site::{Directory, KnownUsers, PolicyWatch, spawn_without_signals};
 
 use crate::slurm::{self, Descriptor, Read, Reply, log};
 use crate::state::State;
@@ -52,12 +52,15 @@ pub fn start() {
     let generation = Generation(GENERATION.fetch_add(1, Relaxed) + 1);
     // Slurm changes directory later on.
     let absolute = |path| std::path::absolute(&path).unwrap_or(path);
-    let mut watch =
-        PolicyWatch::new(&absolute(slurm::config_folder()), &absolute(slurm::state_folder()));
+    let state_folder = absolute(slurm::state_folder());
+    let mut watch = PolicyWatch::new(&absolute(slurm::config_folder()), &state_folder);
+    let mut known_users = KnownUsers::new(&state_folder);
+    known_users.exchange_with(&DIRECTORY);
     let mut poll = move || {
         let done = guard::run("the policy reload", || {
             DIRECTORY.refresh();
             follow_policy(&mut watch, generation);
+            known_users.exchange_with(&DIRECTORY);
         });
         done.map_or(POLL_AFTER_PANIC, |()| POLICY_POLL)
     };

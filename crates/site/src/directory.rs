@@ -40,6 +40,9 @@ struct State {
     running: HashMap<u32, (Instant, bool)>,
     threads: usize,
     changes: HashMap<u32, Arc<Identity>>,
+    /// The last description of each user, by this slurmctld or an earlier one.
+    remembered: HashMap<u32, Arc<Identity>>,
+    learnt: bool,
 }
 
 struct Entry {
@@ -67,7 +70,7 @@ impl Directory {
         Self(Arc::new(Shared { service, state: Mutex::default(), answered: Condvar::new() }))
     }
 
-    /// The cached identity, or `None` if there is none once its look-up is `patience` old.
+    /// The cached identity. If there is none once its look-up is `patience` old, a remembered one.
     pub fn get(&self, uid: u32, patience: Duration) -> Option<Arc<Identity>> {
         let mut state = self.0.state.lock();
         if let hash_map::Entry::Vacant(place) = state.entries.entry(uid) {
@@ -82,7 +85,7 @@ impl Directory {
             let entry = &state.entries[&uid];
             let left = patience.saturating_sub(entry.first_asked.elapsed());
             if entry.identity.is_some() || !entry.pending || left.is_zero() {
-                return entry.identity.clone();
+                return entry.identity.as_ref().or(state.remembered.get(&uid)).cloned();
             }
             // Somebody is waiting: go ahead of any backlog, on a thread that is sure to be free.
             if !std::mem::replace(&mut hurried, true)
@@ -99,6 +102,20 @@ impl Directory {
     /// The identities that were resolved, or changed, since the last call.
     pub fn take_changes(&self) -> Vec<Arc<Identity>> {
         self.0.state.lock().changes.drain().map(|(_, identity)| identity).collect()
+    }
+
+    pub(crate) fn remember(&self, identities: Vec<Arc<Identity>>) {
+        let by_uid = identities.into_iter().map(|identity| (identity.user.id, identity));
+        self.0.state.lock().remembered.extend(by_uid);
+    }
+
+    pub(crate) fn remembered(&self) -> Vec<Arc<Identity>> {
+        self.0.state.lock().remembered.values().cloned().collect()
+    }
+
+    /// Whether the service has added to what is remembered since the last call.
+    pub(crate) fn has_learnt(&self) -> bool {
+        std::mem::take(&mut self.0.state.lock().learnt)
     }
 
     /// Starts to look up stale entries again. Never waits for the name service.
@@ -164,15 +181,22 @@ impl State {
         self.running.remove(&uid);
         let Some(entry) = self.entries.get_mut(&uid) else { return };
         let (identity, life) = match answer {
-            Ok(Some(identity)) => (Some(identity), KNOWN_LIFE),
+            Ok(Some(identity)) => {
+                let identity = Arc::new(identity);
+                let before = self.remembered.insert(uid, Arc::clone(&identity));
+                self.learnt |= before.as_ref() != Some(&identity);
+                (Some(identity), KNOWN_LIFE)
+            }
             // A directory that is down often answers "no such user".
-            Ok(None) if entry.identity.is_none() => (Some(Identity::unknown(uid)), UNKNOWN_LIFE),
-            Ok(None) | Err(_) => (None, UNKNOWN_LIFE),
+            Ok(None) if !self.remembered.contains_key(&uid) => {
+                (Some(Arc::new(Identity::unknown(uid))), UNKNOWN_LIFE)
+            }
+            Ok(None) | Err(_) => (self.remembered.get(&uid).cloned(), UNKNOWN_LIFE),
         };
         entry.pending = false;
         entry.fresh_until = entry.fresh_until.map(|_| Instant::now() + life);
-        if let Some(identity) = identity.filter(|new| entry.identity.as_deref() != Some(new)) {
-            self.changes.insert(uid, entry.identity.insert(Arc::new(identity)).clone());
+        if let Some(identity) = identity.filter(|new| entry.identity.as_ref() != Some(new)) {
+            self.changes.insert(uid, entry.identity.insert(identity).clone());
         }
     }
 }

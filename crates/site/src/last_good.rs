@@ -2,12 +2,13 @@
 //!
 //! It holds the files' own text, so that messages still name the right file and line.
 
-use std::fs;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use quota_policy::file::Texts;
 use serde::{Deserialize, Serialize};
+
+use crate::state_file;
 
 const VERSION: u32 = 1;
 
@@ -37,13 +38,7 @@ impl LastGood {
         }
     }
 
-    /// The old copy stays whole until the new one is on disk.
     pub fn write(&self, policy: &Texts) -> io::Result<()> {
-        let folder = self.path.parent().unwrap_or(Path::new("."));
-        let mut file = tempfile::Builder::new().prefix(".quota").tempfile_in(folder)?;
-        file.write_all(&serde_json::to_vec(&Saved { version: VERSION, policy })?)?;
-        file.as_file().sync_all()?;
-        file.persist(&self.path)?;
-        fs::File::open(folder)?.sync_all()
+        state_file::replace(&self.path, &Saved { version: VERSION, policy })
     }
 }

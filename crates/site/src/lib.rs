@@ -2,11 +2,14 @@
 #![forbid(unsafe_code)]
 
 mod directory;
+mod known_users;
 mod last_good;
 mod name_service;
+mod state_file;
 mod watch;
 mod writers;
 
 pub use directory::{Directory, spawn_without_signals};
+pub use known_users::KnownUsers;
 pub use name_service::{NameService, look_up_user};
 pub use watch::{PolicyUpdate, PolicyWatch};

@@ -3,6 +3,7 @@
  *
  *   disk-full       nothing can be written under StateSaveLocation
  *   hang-<uid>      the plugin's look-ups of that user do not return
+ *   lost-<uid>      they find no such user
  *
  * Slurm's own look-ups go through, as it makes some of them under its locks.
  */
@@ -45,11 +46,17 @@ ssize_t write(int file, const void *bytes, size_t count)
 int getpwuid_r(uid_t uid, struct passwd *entry, char *room, size_t size, struct passwd **found)
 {
 	Dl_info caller;
-	char fault[32];
+	char hang[32], lost[32];
 
-	snprintf(fault, sizeof(fault), "hang-%u", uid);
-	if (dladdr(__builtin_return_address(0), &caller) && strstr(caller.dli_fname, "job_submit_quota"))
-		while (is_asked_for(fault))
+	snprintf(hang, sizeof(hang), "hang-%u", uid);
+	snprintf(lost, sizeof(lost), "lost-%u", uid);
+	if (dladdr(__builtin_return_address(0), &caller) && strstr(caller.dli_fname, "job_submit_quota")) {
+		while (is_asked_for(hang))
 			usleep(10000);
+		if (is_asked_for(lost)) {
+			*found = NULL;
+			return 0;
+		}
+	}
 	return NEXT(getpwuid_r)(uid, entry, room, size, found);
 }

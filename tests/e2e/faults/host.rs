@@ -1,4 +1,4 @@
-//! A full disk and a name service that hangs, both by way of `failing_host.c`.
+//! A full disk and a name service that hangs or is down, both by way of `failing_host.c`.
 
 use std::process::Command;
 
@@ -78,7 +78,10 @@ fn a_look_up_that_hangs_across_a_restart_lifts_no_limit_of_that_user() {
 
     let hang = format!("run/hang-{}", cluster.user("alice").uid());
     cluster.write(&hang, "");
-    controller.restart();
+    controller.stop();
+    // As when the plugin is new to the cluster.
+    _ = std::fs::remove_file(cluster.path("state/quota.users"));
+    controller.start();
     cluster.user("bob").sbatch("").accepted().finish();
     assert_eq!(alice.held.state(), "PENDING");
     // Nor does the thread that hangs keep slurmctld from stopping.
@@ -86,5 +89,21 @@ fn a_look_up_that_hangs_across_a_restart_lifts_no_limit_of_that_user() {
 
     remove(&cluster, &hang);
     alice.is_intact();
+    alice.moves_on();
+}
+
+#[test]
+fn a_restart_while_the_name_service_is_down_keeps_a_known_user_under_their_limit() {
+    let policy = "on_limit = 'hold'\n[user.alice]\njobs = 1\n";
+    let (_library, cluster) = on_a_failing_host(small_cluster().policy(policy));
+    let alice = AtTheLimit::on(&cluster);
+    cluster.wait_until("her name is saved", || cluster.read("state/quota.users").contains("alice"));
+
+    for fault in ["lost", "hang"] {
+        cluster.write(&format!("run/{fault}-{}", cluster.user("alice").uid()), "");
+        cluster.controller().restart();
+        cluster.user("bob").sbatch("").accepted().finish();
+        alice.is_intact();
+    }
     alice.moves_on();
 }
