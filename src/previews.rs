@@ -3,7 +3,7 @@
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
-use parking_lot::MutexGuard;
+use parking_lot::{Mutex, MutexGuard};
 use quota_policy::Map;
 use quota_policy::report::{self, Diff, Preview, Ticket};
 use quota_site::spawn_without_signals;
@@ -22,6 +22,7 @@ const NAME_PATIENCE: Duration = Duration::from_secs(5);
 
 struct Running {
     caller: u32,
+    /// When it was last seen to be unfinished.
     since: Instant,
     thread: JoinHandle<Result<Diff, String>>,
 }
@@ -33,7 +34,10 @@ pub struct Previews {
 
 impl Previews {
     pub fn drop_uncollected(&mut self) {
-        self.running.retain(|_, it| !it.thread.is_finished() || it.since.elapsed() < KEPT);
+        for running in self.running.values_mut().filter(|it| !it.thread.is_finished()) {
+            running.since = Instant::now();
+        }
+        self.running.retain(|_, it| it.since.elapsed() < KEPT);
     }
 }
 
@@ -60,6 +64,9 @@ impl report::Previews for Previews {
 }
 
 fn work_out(mut preview: Preview) -> Result<Diff, String> {
+    // One copy of the jobs and one core, however many ask.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock();
     let mut state = STATE.lock();
     let ids = state.engine.job_ids();
     for some in ids.chunks(COPIES) {

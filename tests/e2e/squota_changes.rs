@@ -51,6 +51,17 @@ fn a_preview_is_only_for_who_asked_and_uncollected_ones_stop_nobody_else() {
 }
 
 #[test]
+fn diff_does_not_lock_out_an_idle_user_whom_their_group_admits() {
+    let rule = |who| format!("[[rule]]\npartition = 'gpu'\nusers = ['{who}']\n");
+    let cluster = Cluster::with_policy(&["@phys", "bob", "carol"].map(rule).concat());
+    for name in ["bob", "carol"] {
+        cluster.user(name).sbatch("").accepted().finish();
+    }
+    cluster.write("work/new.toml", &rule("@phys"));
+    cluster.admin().squota("diff new.toml").says("It locks carol out").does_not_say("bob");
+}
+
+#[test]
 fn diff_foretells_what_the_governor_then_does() {
     let cluster = Cluster::with_policy("on_limit = 'hold'\nuser.'*'.jobs = 2");
     let (alice, bob) = (cluster.user("alice"), cluster.user("bob"));

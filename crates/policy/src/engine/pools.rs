@@ -155,6 +155,11 @@ impl Pools {
         self.payer_ids.values().map(|&id| (id, self.payer(id)))
     }
 
+    /// Everyone whom the name service has described, with jobs or without.
+    pub fn identities(&self) -> impl Iterator<Item = &Arc<Identity>> {
+        self.names.users.values()
+    }
+
     pub(super) fn has_payer(&self, owner: &Owner) -> bool {
         self.payer_ids.contains_key(owner)
     }

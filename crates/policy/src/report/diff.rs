@@ -114,8 +114,8 @@ impl Preview {
         govern(&mut engine, &mut Copies { before: &jobs, changed: Map::default() });
 
         let after = engine.ledger();
-        let known = after.pools.payers().map(|(_, payer)| &payer.identity);
-        let known: Map<_, _> = known.map(|it| (it.user.name.as_str(), it)).collect();
+        let known: Map<_, _> =
+            after.pools.identities().map(|it| (it.user.name.as_str(), it)).collect();
         let mut diff = Diff {
             on_limit: (old.on_limit != policy.on_limit).then_some([old.on_limit, policy.on_limit]),
             locked_out: lockouts(&old, &policy, |name| Some((***known.get(name)?).clone())),
