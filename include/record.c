@@ -296,6 +296,10 @@ void sq_job_release(sq_job *record, enum sq_holder left_to, uint32_t priority)
 	job_record_t *job = JOB;
 
 	last_job_update = time(NULL);
+	if (backfill_may_undo_a_move() && job->part_ptr && !job->part_ptr_list) {
+		job->part_ptr_list = list_create(NULL);
+		list_append(job->part_ptr_list, job->part_ptr);
+	}
 	if (left_to != SQ_NOT_HELD) {
 		/* A job that was cancelled while held comes back under this reason if it is requeued. */
 		if (IS_JOB_PENDING(job) || job->state_reason == WAIT_HELD) {
@@ -372,7 +376,7 @@ void sq_job_keep_partitions(sq_job *record, const char *names)
 	acct_policy_remove_accrue_time(job, false);
 	list_delete_all(job->part_ptr_list, is_unlisted, (void *) names);
 	job->part_ptr = list_peek(job->part_ptr_list);
-	if (list_count(job->part_ptr_list) == 1)
+	if (list_count(job->part_ptr_list) == 1 && !backfill_may_undo_a_move())
 		FREE_NULL_LIST(job->part_ptr_list);
 	replace_text(&job->partition, names);
 	forget_partition_priorities(job);

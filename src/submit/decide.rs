@@ -5,7 +5,7 @@ use quota_policy::job::{Job, JobId};
 use quota_policy::limit::Limit;
 use smallvec::SmallVec;
 
-use super::{Hook, ask_again};
+use super::{FLIGHTS_NOTICE, Hook, ask_again};
 use crate::slurm::Reply;
 use crate::state::{Recheck, State};
 
@@ -70,7 +70,7 @@ impl Hook<'_, '_> {
             state.flights.airborne().filter(|id| !uncertain.contains(id)).collect();
         uncertain.extend(others.iter().copied());
         if !others.is_empty() && state.engine.judge_submission(jobs, &uncertain).verdict.admits() {
-            return Err(ask_again("other submissions under the same limit are being counted"));
+            return Err(ask_again(FLIGHTS_NOTICE));
         }
         Ok(decision)
     }

@@ -32,6 +32,8 @@ pub const NAME_PATIENCE: Duration = Duration::from_millis(100);
 
 /// If the governor has let this many flights pile up, the hook ends them itself.
 const MOST_FLIGHTS: usize = 4096;
+
+pub const FLIGHTS_NOTICE: &str = "other submissions under the same limit are being counted";
 pub const HELD_NOTICE: &str = "the job is held, and will be released when it fits";
 
 pub fn judge<'lock>(slurm: Read<'lock>, mut descriptor: Descriptor<'lock>, caller: u32) -> Reply {

@@ -9,7 +9,7 @@ use quota_policy::token::Token;
 
 use super::Hook;
 use crate::slurm::{Refuse, Reply, Update, log};
-use crate::submit::{HELD_NOTICE, ask_again};
+use crate::submit::{FLIGHTS_NOTICE, HELD_NOTICE, ask_again};
 
 /// With more steps than this, the job is held for a moment and judged on its record instead.
 const MOST_STEPS: u32 = 5;
@@ -44,7 +44,10 @@ impl Hook<'_, '_> {
             return Ok(Reply::accept());
         }
         match amendment {
-            Amendment::Breaches(decision) => return self.breach(&before, &decision),
+            Amendment::Breaches(decision) => {
+                let outcome = self.breach(&before, &decision);
+                return outcome.map_err(|refusal| self.blame_flights(&after).unwrap_or(refusal));
+            }
             _ if before.controls.held || before.pending().is_none() => {}
             Amendment::Fits
                 if (before.controls.node_cap == 0 || fields & Update::NODE_FIELDS == 0)
@@ -79,11 +82,20 @@ impl Hook<'_, '_> {
         }
     }
 
+    /// No refusal is final that rests on submissions which may come to nothing.
+    fn blame_flights(&mut self, after: &Job) -> Option<Reply> {
+        let airborne: Vec<_> = self.state.flights.airborne().collect();
+        let rests_on_them = !airborne.is_empty()
+            && after.pending().is_some()
+            && !matches!(self.state.engine.judge_update(after, &airborne), Amendment::Breaches(_));
+        rests_on_them.then(|| ask_again(FLIGHTS_NOTICE))
+    }
+
     /// As for a submission, nobody loses by a job that has ended.
     fn amendment(&mut self, after: &Job) -> Amendment {
         let mut checked = Vec::new();
         loop {
-            let amendment = self.state.engine.judge_update(after);
+            let amendment = self.state.engine.judge_update(after, &[]);
             match &amendment {
                 Amendment::Breaches(Decision { verdict: Verdict::Wait(breach), .. })
                     if !checked.contains(&breach.gauge) =>
@@ -113,7 +125,7 @@ impl Hook<'_, '_> {
                 own.nodes.iter().chain(added.nodes.iter().filter(is_new)).copied().collect();
         }
         self.state.engine.forget(donor.id);
-        let amendment = self.state.engine.judge_update(&grown);
+        let amendment = self.state.engine.judge_update(&grown, &[]);
         self.state.read(self.slurm.0, donor.id);
         amendment
     }
@@ -125,7 +137,9 @@ impl Hook<'_, '_> {
         fields.count_ones() <= MOST_STEPS
             && partial.all(|some| {
                 let job = self.job_after(before, some);
-                job.is_ok_and(|job| matches!(self.state.engine.judge_update(&job), Amendment::Fits))
+                job.is_ok_and(|job| {
+                    matches!(self.state.engine.judge_update(&job, &[]), Amendment::Fits)
+                })
             })
     }
 

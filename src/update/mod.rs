@@ -6,6 +6,7 @@
 mod change;
 mod holds;
 
+use nix::unistd::gettid;
 use quota_policy::engine::Order;
 use quota_policy::job::{Controls, Family, Job, JobId};
 use quota_policy::marker::Marker;
@@ -20,6 +21,8 @@ use crate::submit::{NAME_PATIENCE, has_limits};
 
 pub fn judge(slurm: Write, mut descriptor: Descriptor, record: RecordMut, caller: u32) -> Reply {
     let mut state = STATE.lock();
+    // Whatever this thread submitted before is settled.
+    state.flights.resume(gettid(), false);
     if let Err(reply) = state.enter_hook(slurm.0, &descriptor) {
         // An administrator must still be able to manage jobs.
         return if slurm.0.is_operator(caller) { Reply::accept() } else { reply };

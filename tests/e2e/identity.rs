@@ -100,6 +100,19 @@ fn with_slurmdbd_the_account_that_slurm_records_is_charged() {
 }
 
 #[test]
+fn an_array_or_one_of_its_tasks_enters_an_account_only_if_it_fits() {
+    let cluster = with_accounts(Cluster::builder().policy("[account.shared]\njobs = 1"));
+    let alice = cluster.user("alice");
+    let array = alice.sbatch("--begin=tomorrow --array=1-3").accepted();
+    let moves = |job: &str| alice.scontrol(&format!("update job={job} Account=shared"));
+    moves(&array.task(1).id).succeeded();
+    moves(&array.task(2).id).failed();
+    moves(&array.id).failed();
+    let accounts = [1, 2, 3].map(|index| array.task(index).field("Account"));
+    assert_eq!(accounts, ["shared", "physics", "physics"]);
+}
+
+#[test]
 fn slurms_own_limits_and_ours_bind_side_by_side() {
     let builder = Cluster::builder().conf("AccountingStorageEnforce=associations,limits");
     let cluster = with_accounts(builder.policy("[user.'*']\ncpus = 4"));

@@ -47,7 +47,10 @@ fn absurd_counts_neither_wrap_round_nor_get_in() {
         "-n2147483647 : -n2147483647 : -n2",
         "-n2147483647 --array=0-1000",
     ] {
-        alice.sbatch(&format!("-t1 {options}")).failed().does_not_say("internal error");
+        let refusal = alice.sbatch(&format!("-t1 {options}")).failed();
+        // Slurm's own parsers stop some of them first.
+        let text = refusal.text().to_lowercase();
+        assert!(text.contains("too large: this job asks") || text.contains("invalid"), "{refusal}");
     }
 
     let job = alice.sbatch("-t1 --hold").accepted();

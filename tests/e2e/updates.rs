@@ -76,6 +76,79 @@ fn a_move_obeys_the_rule_of_the_partition_that_it_enters() {
 }
 
 #[test]
+fn a_job_that_moves_while_backfill_pauses_does_not_start_where_it_was() {
+    let cluster = Cluster::builder()
+        .partitions(&["batch Nodes=n1 Default=YES", "gpu Nodes=n2"])
+        .conf("SchedulerParameters+=bf_continue,bf_max_time=99,bf_yield_interval=1,bf_yield_sleep=700000")
+        .conf("DebugFlags=Backfill")
+        .policy("[partition.gpu]\ntotal.jobs = 9")
+        .start();
+    let (alice, controller) = (cluster.user("alice"), cluster.controller());
+    let [in_batch, in_gpu] = ["batch", "gpu"].map(|name| {
+        let job = alice.sbatch(&format!("--exclusive -p {name}")).accepted();
+        job.wait_for_state("RUNNING");
+        job
+    });
+    let ahead = [(); 2].map(|()| alice.sbatch("-p batch").accepted());
+    // One moves by itself, and the plugin takes the other out of a partition.
+    let [moved, narrowed] =
+        ["gpu", "gpu,batch"].map(|list| alice.sbatch(&format!("-p {list}")).accepted());
+    controller
+        .expect_log("_attempt_backfill: beginning", || drop(alice.sbatch("--hold").accepted()));
+    controller.expect_log("completed testing", || {
+        update(&alice, &moved, "Partition=batch").succeeded();
+        cluster.set_policy("[partition.gpu]\ntotal.jobs = 0");
+    });
+
+    ahead.iter().chain([&in_gpu]).for_each(Job::cancel);
+    in_gpu.wait_for_end();
+    in_batch.cancel();
+    for job in [moved, narrowed] {
+        assert_eq!(job.wait_for_state("RUNNING").field("NodeList"), "n1");
+    }
+}
+
+#[test]
+fn one_task_moves_as_a_job_does() {
+    let cluster = Cluster::with_policy("[partition.gpu]\ntotal.jobs = 1");
+    let alice = cluster.user("alice");
+    let array = alice.sbatch(&format!("{LATER} --array=1-3")).accepted();
+    update(&alice, &array.task(1), "Partition=gpu").succeeded();
+    refused(&cluster, "QuotaTotalJobs", || update(&alice, &array.task(2), "Partition=gpu"));
+    assert_eq!(array.task(2).field("Partition"), "batch");
+}
+
+#[test]
+fn a_change_of_nodes_or_gpus_that_gives_more_cpus_starts_nothing() {
+    let cluster = Cluster::builder()
+        .nodes(&[
+            (1, "CPUs=4 RealMemory=8000 Features=small Gres=gpu:4"),
+            (1, "CPUs=8 RealMemory=8000 Features=big"),
+        ])
+        .partitions(&["batch Nodes=ALL Default=YES"])
+        .policy("[user.'*']\ncpus = 4\ngpus = 4\nmemory = '2G'\n[user.bob]\ngpus = 1\n[user.carol]\ncpus = 2")
+        .start();
+    for (name, options, fields, token) in [
+        ("alice", "--exclusive -C small", "Features=big", "Cpus"),
+        ("alice", "--exclusive -C small", "Prefer=big", "Cpus"),
+        ("alice", "--exclusive -x n2", "ExcNodeList=n1", "Cpus"),
+        ("alice", "-w n2", "OverSubscribe=NO", "Cpus"),
+        ("alice", "--gres=gpu:2", "MemPerTres=gres:gpu:1500 TresPerNode=gres:gpu:2", "Memory"),
+        ("carol", "--gres=gpu:1", "CpusPerTres=gres:gpu:3 TresPerNode=gres:gpu:1", "Cpus"),
+        ("bob", "--gres=gpu:1", "TresPerNode=gres:gpu:2", "Gpus"),
+        ("bob", "--gpus=1", "TresPerJob=gres:gpu:2", "Gpus"),
+        ("bob", "-n1 --gpus-per-task=1", "TresPerTask=gres:gpu:2 TresPerJob=gres:gpu:2", "Gpus"),
+    ] {
+        let user = cluster.user(name);
+        let fields =
+            if slurm_version() >= (23, 11) { &fields.replace("gres:", "gres/") } else { fields };
+        let job = user.sbatch(&format!("{LATER} {options}")).accepted();
+        refused(&cluster, &format!("QuotaUser{token}"), || update(&user, &job, fields));
+        job.cancel();
+    }
+}
+
+#[test]
 fn a_shrink_is_credited_and_an_update_that_slurm_refuses_costs_nothing() {
     let cluster = Cluster::with_policy("[user.'*']\nnodes = 3");
     let alice = cluster.user("alice");
@@ -197,7 +270,7 @@ fn a_resized_task_does_not_let_its_array_start_one_more() {
 
 #[test]
 fn a_merge_is_judged_on_the_job_that_grows() {
-    if slurm_version() > (23, 11) {
+    if slurm_version() > (24, 11) {
         // In 25.11 and 26.05 slurmctld dies of a merge, with or without the plugin.
         return;
     }

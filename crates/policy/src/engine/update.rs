@@ -6,7 +6,7 @@ use super::Engine;
 use super::pools::GaugeId;
 use super::verdict::{Breach, Decision, Refusal, Terms, Verdict};
 use crate::Map;
-use crate::job::{Age, Controls, Job};
+use crate::job::{Age, Controls, Job, JobId};
 use crate::limit::{Limit, Scope};
 
 #[must_use]
@@ -20,8 +20,9 @@ pub enum Amendment {
 }
 
 impl Engine {
-    /// Judges a job that the ledger has, as an update would leave it.
-    pub fn judge_update(&mut self, after: &Job) -> Amendment {
+    /// Judges a job that the ledger has, as an update would leave it, and as if there were no
+    /// submissions under the ids in `ignored`.
+    pub fn judge_update(&mut self, after: &Job, ignored: &[JobId]) -> Amendment {
         self.settle();
         let Some(before) = self.job(after.id).cloned() else { return Amendment::Fits };
         let (was, will_be) = (self.asks(&before), self.asks(after));
@@ -54,7 +55,7 @@ impl Engine {
             return Amendment::Fits;
         };
         unit[index] = after.clone();
-        let own: Vec<_> = unit.iter().map(|job| job.id).collect();
+        let own: Vec<_> = unit.iter().map(|job| job.id).chain(ignored.iter().copied()).collect();
         let age = if before.controls.held { Age::OLDEST } else { unit[0].age() };
         let decision = self.judge(&unit, &own, Terms { age, arriving, ..Terms::ARRIVING });
         if !decision.verdict.admits() {
