@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use std::env;
 
 use fastrand::Rng;
+use quota_sandbox::slurm_version;
 
 use super::meter::{Amounts, MEASURES, MEMORY, Meter, NODES, SECONDS, Tool};
 use super::requests::{self, THEN};
@@ -95,7 +96,6 @@ impl Trial<'_> {
         let has = |option: &str| options.contains(option);
         let one_size = options.split(' ').any(|it| it.starts_with("-N") && it.len() == 3);
         let sets_tasks = ["-n", "-B", "-per-core", "socket"].into_iter().any(has);
-        let has_tasks = has("-n") || has("--gpus-per-task");
         let one_layout = !sets_tasks || has("--ntasks-per-node") || self.site.name == "cpus";
         // To meet MaxMemPerCPU, some versions of Slurm rewrite the tasks, and shrink them too.
         let has_most_memory = self.site.partitions[0].1.contains("MaxMemPerCPU");
@@ -104,7 +104,9 @@ impl Trial<'_> {
         // Mixes of options that are charged an upper bound.
         let is_bounded = has("--ntasks-per-gpu") && has("-c")
             || has("--spread-job") && has("gpu")
-            || self.site.name == "one-task-per-core" && has("--cpus-per-gpu") && has_tasks;
+            || self.site.name == "one-task-per-core"
+                && has("--cpus-per-gpu")
+                && slurm_version() >= (24, 5);
         self.site.has_equal_nodes()
             && !is_rewritten
             && !is_bounded

@@ -143,9 +143,9 @@ pub const TRICKY: &[(&str, &str)] = &[
     ("cpus", "-n4 --ntasks-per-socket=1 --mincpus=4"),
     ("cpus-defaults", "-N3 --ntasks-per-gpu=2 --gres-flags=enforce-binding -p gpu"),
     ("cpus-defaults", "-N1-3 -n3 -c7 --gres=gpu:3 --overcommit -p small"),
-    ("cpus-threads", "-n5 -c2 --gpus=2 --spread-job"),
+    ("cpus-threads", "-n40 --gpus=2"),
     ("cpus-threads", "-n1 -w n4 --gpus-per-task=2 --cpus-per-gpu=1 then CPUsPerTask=3"),
-    ("one-task-per-core", "-N2 --ntasks-per-node=2 --gpus-per-node=2 --cpus-per-gpu=1"),
+    ("one-task-per-core", "-N2 --gres=gpu --cpus-per-gpu=4"),
     ("one-task-per-core", "--gpus=2 --cpus-per-gpu=2 --mem-per-cpu=3100"),
     ("unequal", "--gres=gpu:a100:1,gpu:t4:1 --mem-per-gpu=2000 -p whole"),
 ];

@@ -109,19 +109,19 @@ impl<'a> Demand<'a> {
         }
     }
 
-    /// Slurm holds such a job neither to its maximum of nodes nor to its total of GPUs.
+    /// Slurm does not hold such a job to its maximum of nodes.
     pub fn spreads_loosely(&self) -> bool {
         self.request.spread && !self.request.gpus.is_empty() && self.release >= (25, 5)
     }
 
     /// CPUs per GPU take every thread of a core in spite of `CR_ONE_TASK_PER_CORE`. From 24.05 that
-    /// holds only for one task on each node, whose GPUs do not go by the socket.
+    /// holds only for one task on one node, whose GPUs do not go by the socket.
     pub fn gpus_fill_cores(&self) -> bool {
         let request = self.request;
         let is_plain = || {
-            request.tasks <= self.least_nodes
+            request.tasks.max(request.max_nodes).max(self.least_nodes) <= 1
                 && request.tasks_per_node.max(request.tasks_per_socket) <= 1
-                && request.gpus.iter().all(|gpu| gpu.per_socket == 0)
+                && request.gpus.iter().all(|gpu| gpu.per_socket == 0 && gpu.per_job <= 1)
         };
         self.one_task_per_core && self.cpus_per_gpu > 0 && (self.release < (24, 5) || is_plain())
     }

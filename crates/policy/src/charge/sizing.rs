@@ -114,16 +114,15 @@ impl<'a> Sizing<'a> {
         let tasks = self.demand.task_cpus(nodes) / self.demand.cpus_per_task;
         let each = self.request.gpus.iter().map(|gpu| {
             let all = self.candidates.largest_sum(nodes, |it| it.kind.gpus_like(gpu));
-            if gpu.per_job > 0 && self.demand.spreads_loosely() {
-                return all.max(gpu.per_job);
-            }
+            // On more nodes than it has GPUs, Slurm may give it the whole number on each.
+            let by_nodes = if nodes > gpu.per_job { (nodes * gpu.per_job).min(all) } else { 0 };
             let by_tasks = gpu.per_task.saturating_mul(tasks).min(all);
             let on_node = |it: &Candidate| {
                 let sockets = it.kind.sockets.min(cpus.div_ceil(it.grain.given));
                 gpu.per_socket.saturating_mul(sockets).min(it.kind.gpus_like(gpu))
             };
             let by_sockets = self.candidates.largest_sum(nodes, on_node);
-            self.demand.gpus_of(gpu, nodes).max(by_tasks).max(by_sockets)
+            self.demand.gpus_of(gpu, nodes).max(by_nodes).max(by_tasks).max(by_sockets)
         });
         each.fold(0, u64::saturating_add)
     }
