@@ -75,9 +75,12 @@ unsafe extern "C" fn job_modify(
         update::judge(slurm, update, job, caller)
     });
     let reply = reply.unwrap_or_else(Reply::internal_error);
-    if ffi::SQ_MODIFY_HAS_MESSAGE == 0 {
-        return reply.log();
-    }
-    // SAFETY: this version passes the fourth argument, which is as for `job_submit`.
-    unsafe { reply.send(message.assume_init()) }
+    let code = match ffi::SQ_MODIFY_HAS_MESSAGE {
+        0 => reply.log(),
+        // SAFETY: this version passes the fourth argument, which is as for `job_submit`.
+        _ => unsafe { reply.send(message.assume_init()) },
+    };
+    // Without slurmdbd, Slurm fails a change of partition with whatever errno it finds.
+    nix::errno::Errno::clear();
+    code
 }

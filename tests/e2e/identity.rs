@@ -107,9 +107,16 @@ fn an_array_or_one_of_its_tasks_enters_an_account_only_if_it_fits() {
     let moves = |job: &str| alice.scontrol(&format!("update job={job} Account=shared"));
     moves(&array.task(1).id).succeeded();
     moves(&array.task(2).id).failed();
-    moves(&array.id).failed();
     let accounts = [1, 2, 3].map(|index| array.task(index).field("Account"));
     assert_eq!(accounts, ["shared", "physics", "physics"]);
+
+    let other = alice.sbatch("--begin=tomorrow --array=1-3").accepted();
+    moves(&other.id).failed();
+    array.cancel();
+    moves(&other.id).succeeded();
+    alice.scontrol(&format!("update job={other} StartTime=now")).succeeded();
+    other.task(1).wait_for_state("RUNNING");
+    assert_eq!(other.task(3).field("ArrayTaskThrottle"), "1");
 }
 
 #[test]

@@ -109,6 +109,16 @@ fn a_job_that_moves_while_backfill_pauses_does_not_start_where_it_was() {
 }
 
 #[test]
+fn a_job_can_be_moved_straight_after_its_submission() {
+    let cluster = Cluster::with_policy("[user.'*']\njobs = 99");
+    let line =
+        format!("scontrol update job=$(sbatch --parsable {LATER} --wrap true) Partition=gpu");
+    for _ in 0..10 {
+        cluster.user("alice").run(&line).succeeded();
+    }
+}
+
+#[test]
 fn one_task_moves_as_a_job_does() {
     let cluster = Cluster::with_policy("[partition.gpu]\ntotal.jobs = 1");
     let alice = cluster.user("alice");
