@@ -51,6 +51,9 @@ static enum sq_holder holder_of(job_record_t *job)
 
 static bool is_stalled(job_record_t *job)
 {
+	/* It has been requeued, and a node that is slow to clean up can keep it waiting for hours. */
+	if (IS_JOB_COMPLETING(job))
+		return true;
 	switch (job->state_reason) {
 	case WAIT_NO_REASON:
 	case WAIT_PRIORITY:
@@ -127,7 +130,8 @@ uint32_t sq_fingerprint(sq_job *record, struct sq_clocks clocks)
 		mix(&hash, job->end_time - clocks.draining);
 		return hash;
 	}
-	mix(&hash, job->priority ? is_stalled(job) : 2 + 2 * job->state_reason + !job->state_desc);
+	mix(&hash, is_stalled(job));
+	mix(&hash, job->priority ? 0 : 1 + 2 * job->state_reason + !job->state_desc);
 	mix(&hash, job->details->submit_time);
 	mix(&hash, job->details->begin_time > clocks.now ? job->details->begin_time : 0);
 	if (is_dependent(job)) {

@@ -1,5 +1,7 @@
 //! Who goes first in hold mode: borrowing, and the rules against starving, deadlock and flapping.
 
+use std::time::Duration;
+
 use quota_sandbox::{Cluster, Job};
 
 use crate::holding::holding;
@@ -219,6 +221,33 @@ fn an_arrays_throttle_follows_the_room_and_leaves_a_place_for_another_job() {
     others[1].finish();
     throttle_is("3");
     array.task(4).wait_for_state("RUNNING");
+}
+
+#[test]
+fn a_requeued_job_whose_node_does_not_clean_up_yields() {
+    let cluster = Cluster::builder()
+        .conf("Epilog=$D/work/epilog")
+        .policy("on_limit = 'hold'\n[user.'*']\njobs = 1")
+        .start();
+    let epilog = format!(
+        "#!/bin/sh\nwhile [ -e {} ]; do sleep 0.1; done\n",
+        cluster.path("work/hang").display()
+    );
+    cluster.write("work/epilog", &epilog);
+    cluster.admin().run("chmod +x epilog; touch hang").succeeded();
+    let alice = cluster.user("alice");
+    let [stuck, next] = ["-w n1", "-w n2"].map(|options| alice.sbatch(options).accepted());
+    stuck.wait_for_state("RUNNING");
+    next.wait_for_reason("QuotaUserJobs");
+    // The next job is kept out of the way until the begin time is no reason to yield.
+    alice.run(&format!("scontrol uhold {next}; scontrol requeue {stuck}; scontrol update job={stuck} StartTime=now; scontrol release {next}"));
+    cluster.wait_up_to(Duration::from_secs(45), "the next job runs", || {
+        (next.state() == "RUNNING").then_some(())
+    });
+
+    cluster.admin().run("rm hang").succeeded();
+    next.finish();
+    stuck.wait_for_reason("BeginTime");
 }
 
 #[test]

@@ -137,8 +137,9 @@ fn drain(cluster: &Cluster) -> Diary {
     loop {
         let queue = cluster.queue();
         // Slurm can take minutes over a job that was completing when it restarted.
-        let only_completing = queue.iter().all(|job| job.state == "COMPLETING");
-        if queue.is_empty() || (only_completing && shrank.elapsed() > Duration::from_secs(20)) {
+        let completing = queue.iter().filter(|job| job.state == "COMPLETING").count();
+        let lingering = completing > 0 && shrank.elapsed() > Duration::from_secs(20);
+        if queue.is_empty() || (lingering && completing == queue.len()) {
             return users.into_iter().map(|(_, diary)| diary).fold(Diary::default(), Diary::merge);
         }
         if queue.len() < shortest {
@@ -151,6 +152,11 @@ fn drain(cluster: &Cluster) -> Diary {
                 || queue.iter().filter(|job| job.user == user.name() && job.state == "PENDING");
             own().for_each(|job| users::stop_holding_back(user, job, diary));
             users::give_up_on_hopeless_jobs(user, diary);
+            if lingering {
+                own().for_each(|job| {
+                    drop(user.scontrol(&format!("update job={} Dependency=", job.id)))
+                });
+            }
         }
         thread::sleep(Duration::from_millis(500));
     }
