@@ -23,15 +23,23 @@ static int read_gpus(void *item, void *into)
 	return 0;
 }
 
+static bool is_linear(void)
+{
+	return xstrstr(slurm_conf.select_type, "linear");
+}
+
 bool sq_node(size_t index, struct sq_node *out)
 {
 	node_record_t *node = node_record_table_ptr[index];
 
 	if (!node || !node->name)
 		return false;
+	/* select/linear gives a job even the memory that is set aside for the system. */
+	uint64_t set_aside = is_linear() ? 0 : node->mem_spec_limit;
+
 	*out = (struct sq_node){
 		.cpus = node->cpus_efctv,
-		.memory = node->real_memory - MIN(node->mem_spec_limit, node->real_memory),
+		.memory = node->real_memory - MIN(set_aside, node->real_memory),
 		.cpus_per_core = node->tpc,
 		.sockets = node->tot_sockets,
 		.tmp_disk = node->tmp_disk,
@@ -106,7 +114,7 @@ static enum sq_unit unit_of(const part_record_t *partition)
 {
 	uint16_t type = slurm_conf.select_type_param;
 
-	if (!partition->max_share || xstrstr(slurm_conf.select_type, "linear"))
+	if (!partition->max_share || is_linear())
 		return SQ_UNIT_NODE;
 	if ((type & (CR_CORE | CR_SOCKET)) && (partition->cr_type & (CR_CORE | CR_SOCKET)))
 		type = partition->cr_type;

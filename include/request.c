@@ -327,6 +327,8 @@ void sq_request_of_job(sq_job *record, struct sq_request *request)
 	request->excluded_nodes = details->exc_node_bitmap;
 	request->gres = job->gres_list_req;
 	set_time(request, job->time_limit);
+	if (request->time == SQ_TIME_DEFAULT)
+		request->time = SQ_TIME_UNSET;
 }
 
 uint32_t sq_update_fields(sq_descriptor *descriptor)
@@ -362,6 +364,9 @@ static void update_counts(struct sq_request *request, job_desc_msg_t *update, ui
 		request->min_cpus = given32(update->min_cpus);
 	if (fields & SQ_FIELD_CPUS_PER_NODE)
 		request->min_cpus_per_node = update->pn_min_cpus;
+	/* Slurm works the total out from it, unless that is given too. */
+	if ((fields & SQ_FIELD_CPUS_PER_NODE) && update->min_cpus == NO_VAL)
+		request->min_cpus = MAX(request->min_cpus, update->pn_min_cpus * request->min_nodes);
 	if (fields & SQ_FIELD_CPUS_PER_TASK)
 		request->cpus_per_task = given16(update->cpus_per_task);
 	if (fields & SQ_FIELD_TASKS)

@@ -118,7 +118,7 @@ struct sq_gpu {
 	uint64_t per_job, per_node, per_socket, per_task, cpus_each, memory_each;
 };
 
-enum sq_time_kind { SQ_TIME_DEFAULT, SQ_TIME_MINUTES, SQ_TIME_UNLIMITED };
+enum sq_time_kind { SQ_TIME_DEFAULT, SQ_TIME_UNSET, SQ_TIME_MINUTES, SQ_TIME_UNLIMITED };
 
 struct sq_request {
 	uint32_t uid, gid;

@@ -93,6 +93,7 @@ pub(super) unsafe fn read(
         time: match raw.time {
             ffi::SQ_TIME_MINUTES => Time::Minutes(raw.minutes),
             ffi::SQ_TIME_UNLIMITED => Time::Unlimited,
+            ffi::SQ_TIME_UNSET => Time::Unset,
             _ => Time::Default,
         },
         gpus: gpus.collect(),

@@ -15,6 +15,8 @@ pub enum Memory {
 pub enum Time {
     #[default]
     Default,
+    /// The job is queued with no limit, so `DefaultTime` has passed it by.
+    Unset,
     Minutes(u32),
     Unlimited,
 }

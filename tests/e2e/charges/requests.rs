@@ -140,6 +140,8 @@ pub const TRICKY: &[(&str, &str)] = &[
     ("cpus", "--gres=gpu --cpus-per-gpu=1 --mem-per-cpu=3000 then CPUsPerTask=4 MinCPUsNode=5"),
     ("cpus", "-n13 --gpus=3 --cpus-per-gpu=2"),
     ("cores", "-n1 -c2 --ntasks-per-node=2 --mincpus=3"),
+    ("linear", "-w n4 --mem=0"),
+    ("cpus-defaults", "-p main then Partition=gpu"),
     ("cpus", "-n4 --ntasks-per-socket=1 --mincpus=4"),
     ("cpus-defaults", "-N3 --ntasks-per-gpu=2 --gres-flags=enforce-binding -p gpu"),
     ("cpus-defaults", "-N1-3 -n3 -c7 --gres=gpu:3 --overcommit -p small"),

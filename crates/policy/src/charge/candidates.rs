@@ -33,7 +33,7 @@ pub(super) struct Grain {
     pub per_task: u64,
 }
 
-pub(super) struct Candidates<'a>(SmallVec<[Candidate<'a>; 6]>);
+pub(super) struct Candidates<'a>(SmallVec<[Candidate<'a>; 2]>);
 
 impl<'a> Candidates<'a> {
     pub fn new(cluster: &'a Cluster, partition: &Partition, demand: &Demand) -> Self {

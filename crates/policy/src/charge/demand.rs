@@ -206,6 +206,8 @@ fn minutes(cluster: &Cluster, partition: &Partition, request: &Request) -> Optio
     match request.time {
         Time::Minutes(minutes) => Some(minutes),
         Time::Unlimited => None,
+        // The backfill scheduler gives it `MaxTime`, even where there is a default.
+        Time::Unset => partition.max_minutes,
         Time::Default => listed(cluster, request)
             .map(|listed| listed.default_minutes.or(partition.max_minutes))
             .try_fold(0, |longest, minutes| Some(minutes?.max(longest))),
