@@ -294,6 +294,7 @@ impl State {
             _ => {
                 let since = Instant::now();
                 self.engine.forget_records();
+                self.engine.expect_jobs(slurm.job_count());
                 (self.tracker.restart(slurm), since)
             }
         };

@@ -12,7 +12,9 @@ use crate::probes::Metrics;
 use crate::report::{duration, durations, median, row, seconds_of, table, times, verdict};
 use crate::site::{Peer, every_limit, rules, users, with_users};
 
-const SUBMISSIONS: usize = 3000;
+const SUBMITTERS: usize = 3000;
+/// By each owner. The first opens their totals, and shows in the p99.
+const EACH: usize = 3;
 const REPEATS: usize = 3;
 
 pub fn run(bench: &mut Bench) -> Result<()> {
@@ -25,8 +27,8 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         &format!("Inside the hook, with {count} users and {count} rules"),
         &["Jobs queued", "Median", "p99", "Median to empty", "Target"],
     );
-    let owners: Vec<_> = users(count).into_iter().step_by(count.div_ceil(SUBMISSIONS)).collect();
-    let (median_time, p99) = hook_times(bench, &cluster, &owners)?;
+    let owners: Vec<_> = users(count).into_iter().step_by(count.div_ceil(SUBMITTERS)).collect();
+    let (median_time, p99) = hook_times(bench, &cluster, &owners, 1)?;
     row!("0; each user's first, with a name look-up", duration(median_time), duration(p99), "", "");
     cluster.cancel_all();
     cluster.controller().restart();
@@ -38,13 +40,16 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         for some in users(count).chunks(100) {
             cluster.admin().squota(&format!("-u {}", some.join(",")));
         }
-        let (median, p99) = hook_times(bench, &cluster, &owners)?;
+        let (median, p99) = hook_times(bench, &cluster, &owners, EACH)?;
         let growth = median / *empty.get_or_insert(median);
         let target = verdict("5 us, 50 us, 2x", median < 5e-6 && p99 < 50e-6 && growth <= 2.0);
         row!(size, duration(median), duration(p99), times(growth), target);
     }
 
-    table(&format!("squota, with {count} users"), &["Command", "Time"]);
+    table(
+        &format!("squota, with {count} users of whom {} have jobs", owners.len()),
+        &["Command", "Time"],
+    );
     for arguments in ["-u u1", "--all", "metrics"] {
         let run = |_| seconds_of(|| drop(cluster.admin().squota(arguments).succeeded()));
         row!(
@@ -80,10 +85,15 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     Ok(())
 }
 
-/// The median and the 99th percentile since the controller started, after a submission by each owner.
-fn hook_times(bench: &Bench, cluster: &Cluster, owners: &[String]) -> Result<(f64, f64)> {
+/// The median and the 99th percentile since the controller started, after `each` submissions by each owner.
+fn hook_times(
+    bench: &Bench,
+    cluster: &Cluster,
+    owners: &[String],
+    each: usize,
+) -> Result<(f64, f64)> {
     bench.settle()?;
-    let batch = Batch::new(cluster, owners, owners.len());
+    let batch = Batch::new(cluster, owners, each * owners.len());
     Client::connect(cluster)?.submit(&batch)?.all_accepted().with_context(|| cluster.report())?;
     let metrics = Metrics::read(cluster);
     Ok((metrics.hook_seconds(0.5)?, metrics.hook_seconds(0.99)?))

@@ -185,6 +185,10 @@ impl Engine {
         self.set_rules(Arc::clone(self.rules()));
     }
 
+    pub fn expect_jobs(&mut self, count: usize) {
+        self.ledger.entries.reserve(count);
+    }
+
     fn enter(&mut self, job: Job, notes: Notes) {
         self.note_family(&job);
         self.agenda.note(&job);
@@ -239,7 +243,7 @@ impl Engine {
         let mut old = std::mem::take(&mut self.ledger);
         let spare = old.spare.emptied();
         self.ledger = Ledger::new(Pools::new(rules, old.pools.names), old.cluster, old.now, spare);
-        self.ledger.entries.reserve(old.entries.len());
+        self.expect_jobs(old.entries.len());
         self.agenda = Agenda::default();
         // In order, the sets that they go into grow at their ends.
         old.entries.sort_by_cached_key(|&id, _| id);

@@ -146,6 +146,12 @@ impl Pools {
         shares.iter().flat_map(|share| &self.seat(share.seat).gauges).copied().collect()
     }
 
+    /// Whether a report on everyone shows it: it has jobs, or is nobody's in particular.
+    pub fn is_of_interest(&self, pool: &Pool) -> bool {
+        let gauges = &self.gauges[pool.gauges.clone()];
+        pool.name.is_none() || gauges.iter().any(|gauge| gauge.used > 0 || gauge.held > 0)
+    }
+
     /// Every pool that a job or a query has touched under this policy.
     pub fn all(&self) -> impl Iterator<Item = &Pool> {
         self.pool_ids.values().map(|&id| &self.pools[id])
@@ -265,50 +271,48 @@ impl Pools {
         let Payer { owner, identity, group, .. } = self.payer(payer_id).clone();
         let mut seat = Seat::default();
         let nothing = Shared::default();
-        let (shared, own, note) = match partition {
-            None => (&policy.cluster, policy.users.limits_of(&identity.user.spellings()), None),
+        let (shared, access) = match partition {
+            None => (&policy.cluster, None),
             Some(name) => {
                 let listed = policy.partitions.get(&**name);
-                let access = rules.access(name, &identity);
                 seat.exempt = listed.is_some_and(|listed| listed.exempt);
-                seat.denied = access == Access::Denied;
-                let shared = listed.map_or(&nothing, |listed| &listed.shared);
-                match access {
-                    Access::Rule(rule) => (shared, rule.limits.clone(), rule.note.clone()),
-                    _ => (shared, Limits::default(), None),
-                }
+                (listed.map_or(&nothing, |it| &it.shared), Some(rules.access(name, &identity)))
             }
         };
-        let mut join = |scope, subject, name: Option<&str>, limits: &Limits, note| {
+        seat.denied = access == Some(Access::Denied);
+        let own = || match access {
+            None => (policy.users.limits_of(&identity.user.spellings()), None),
+            Some(Access::Rule(rule)) => (rule.limits.clone(), rule.note.clone()),
+            Some(_) => Default::default(),
+        };
+        // Most of a new payer's pools are there already, and their limits need no looking up.
+        let mut join = |scope, subject, name, terms: &dyn Fn() -> (Limits, Option<String>)| {
             let key = PoolKey { scope, subject, partition: partition.cloned() };
-            if let Some(id) = self.pool_for(key, name, limits, note) {
+            let known = self.pool_ids.get(&key).copied();
+            if let Some(id) = known.or_else(|| self.make_pool(key, name, terms())) {
                 self.pools[id].payers.push(payer_id);
                 seat.gauges.extend(self.pools[id].gauges.clone());
             }
         };
-        join(Scope::Job, Subject::Everyone, None, &shared.job, None);
-        join(Scope::User, Subject::Id(owner.uid), Some(&identity.user.name), &own, note);
-        let limits = shared.groups.limits_of(&group.spellings());
-        join(Scope::Group, Subject::Id(group.id), Some(&group.name), &limits, None);
+        join(Scope::Job, Subject::Everyone, None, &|| (shared.job.clone(), None));
+        join(Scope::User, Subject::Id(owner.uid), Some(&*identity.user.name), &own);
+        let terms = || (shared.groups.limits_of(&group.spellings()), None);
+        join(Scope::Group, Subject::Id(group.id), Some(&group.name), &terms);
         if let Some(account) = &owner.account {
-            let limits = shared.accounts.limits_of(&[account.to_string()]);
-            join(Scope::Account, Subject::Account(account.clone()), Some(account), &limits, None);
+            let terms = || (shared.accounts.limits_of(&[account.to_string()]), None);
+            join(Scope::Account, Subject::Account(account.clone()), Some(account), &terms);
         }
-        join(Scope::Total, Subject::Everyone, None, &shared.total, None);
+        join(Scope::Total, Subject::Everyone, None, &|| (shared.total.clone(), None));
         self.seats.push(seat);
         self.seats.len() as SeatId - 1
     }
 
-    fn pool_for(
+    fn make_pool(
         &mut self,
         key: PoolKey,
         name: Option<&str>,
-        limits: &Limits,
-        note: Option<String>,
+        (limits, note): (Limits, Option<String>),
     ) -> Option<PoolId> {
-        if let Some(&id) = self.pool_ids.get(&key) {
-            return Some(id);
-        }
         let (id, first) = (self.pools.len(), self.gauges.len());
         let bounded = limits.iter().filter(|(_, bound)| bound.binds());
         self.gauges.extend(bounded.map(|(limit, bound)| Gauge {

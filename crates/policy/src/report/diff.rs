@@ -103,6 +103,7 @@ impl Preview {
         let policy = Arc::new(texts.load().policy.map_err(|faults| faults.0[0].to_string())?);
         let old = engine.policy().clone();
         engine.set_rules(Arc::new(Rules::new(policy.clone())));
+        engine.expect_jobs(jobs.len());
         jobs.sort_unstable_by_key(|(job, _)| job.id);
         for (job, notes) in &jobs {
             let uid = job.owner.uid;

@@ -52,7 +52,10 @@ impl Reporter<'_> {
         let policy = self.engine.policy().clone();
         let ledger = self.engine.ledger();
         let states = ["running", "waiting", "dormant", "held"].map(str::to_owned);
-        let pools = ledger.pools.all().filter(|pool| sight.covers(&pool.key));
+        let pools = ledger
+            .pools
+            .all()
+            .filter(|pool| ledger.pools.is_of_interest(pool) && sight.covers(&pool.key));
         Metrics {
             on_limit: policy.on_limit,
             policy_in_force: self.controller.has_policy,

@@ -117,10 +117,8 @@ impl Reporter<'_> {
         let sight = self.sight();
         let pools = &self.engine.ledger().pools;
         for pool in pools.all() {
-            let gauges = &pools.gauges[pool.gauges.clone()];
-            let in_use = gauges.iter().any(|gauge| gauge.used > 0 || gauge.held > 0);
-            let among_all = (in_use || pool.name.is_none()) && sight.covers(&pool.key);
-            if wanted.contains_key(&pool.key) || (selection.all && among_all) {
+            let among_all = selection.all && pools.is_of_interest(pool) && sight.covers(&pool.key);
+            if among_all || wanted.contains_key(&pool.key) {
                 wanted.insert(pool.key.clone(), Row::all_of(pools, pool).collect());
             }
         }
