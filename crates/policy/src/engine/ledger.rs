@@ -8,7 +8,7 @@ use foldhash::fast::RandomState;
 
 use super::lines::{LineKey, Lines};
 use super::pools::{PayerId, Pools};
-use super::shares::Share;
+use super::shares::{Share, Shares};
 use super::spare::Spare;
 use crate::Map;
 use crate::charge::Charge;
@@ -70,7 +70,7 @@ pub struct Entry {
     /// When the passing of time alone changes how it is filed; 0 is never.
     wakes: Timestamp,
     lined_up: bool,
-    pub shares: Arc<[Share]>,
+    pub shares: Arc<Shares>,
 }
 
 impl Entry {
@@ -102,10 +102,10 @@ impl Entry {
 }
 
 /// One copy of each value, since most jobs in a long queue are alike.
-#[derive(Debug)]
-struct Interner<T: ?Sized>(HashSet<Arc<T>, RandomState>);
+#[derive(Clone, Debug, Default)]
+struct Interner<T>(HashSet<Arc<T>, RandomState>);
 
-impl<T: ?Sized + Hash + Eq> Interner<T> {
+impl<T: Hash + Eq> Interner<T> {
     fn share(&mut self, value: &T, make: impl FnOnce() -> Arc<T>) -> Arc<T> {
         if let Some(known) = self.0.get(value) {
             return Arc::clone(known);
@@ -117,18 +117,6 @@ impl<T: ?Sized + Hash + Eq> Interner<T> {
         let made = make();
         self.0.insert(Arc::clone(&made));
         made
-    }
-}
-
-impl<T: ?Sized> Default for Interner<T> {
-    fn default() -> Self {
-        Self(HashSet::default())
-    }
-}
-
-impl<T: ?Sized> Clone for Interner<T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
     }
 }
 
@@ -150,9 +138,9 @@ pub struct Ledger {
     /// Tasks and components, by the id of their family.
     families: HashMap<JobId, BTreeSet<JobId>, RandomState>,
     /// The active tasks of each array, counted by their shares, as an array can have a million.
-    task_loads: HashMap<JobId, Map<Arc<[Share]>, u32>, RandomState>,
+    task_loads: HashMap<JobId, Map<Arc<Shares>, u32>, RandomState>,
     requests: Interner<Request>,
-    shares: Interner<[Share]>,
+    shares: Interner<Shares>,
 }
 
 impl Ledger {
@@ -195,7 +183,11 @@ impl Ledger {
 
     /// The shares that an array's active tasks have, and how many tasks have each.
     pub(super) fn task_loads(&self, array: JobId) -> impl Iterator<Item = (&[Share], u32)> {
-        self.task_loads.get(&array).into_iter().flatten().map(|(shares, &tasks)| (&**shares, tasks))
+        self.task_loads
+            .get(&array)
+            .into_iter()
+            .flatten()
+            .map(|(shares, &tasks)| (&shares[..], tasks))
     }
 
     /// Whether a pending job waits for nothing that its own record shows.
@@ -232,7 +224,7 @@ impl Ledger {
             covered: 0,
             wakes: times.into_iter().filter(|&time| time > self.now).min().unwrap_or(0),
             lined_up: class == Class::Held && !notes.never && (ready || !resting),
-            shares: self.shares.share(&shares, || shares.as_slice().into()),
+            shares: self.shares.share(&shares, || Arc::new(shares.clone())),
             job,
         };
         entry.covered = self.spare.arrive(&self.cluster, &entry);

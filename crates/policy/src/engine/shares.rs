@@ -14,7 +14,7 @@ pub struct Share {
     pub charge: Charge,
 }
 
-pub(super) type Shares = SmallVec<[Share; 2]>;
+pub type Shares = SmallVec<[Share; 2]>;
 
 impl Limit {
     /// A heterogeneous job counts for these once, however many components it has.
