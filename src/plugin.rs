@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use nix::unistd::getuid;
 use once_cell::sync::Lazy;
 use parking_lot::{Condvar, Mutex};
 use quota_policy::rules::Rules;
@@ -13,6 +14,7 @@ use quota_site::{Directory, KnownUsers, PolicyWatch, spawn_without_signals};
 use crate::slurm::{self, Descriptor, Read, Reply, log};
 use crate::state::State;
 use crate::stats::{STATS, nanos};
+use crate::submit::NAME_PATIENCE;
 use crate::{governor, guard};
 
 const POLICY_POLL: Duration = Duration::from_millis(200);
@@ -56,6 +58,8 @@ pub fn start() {
     let mut watch = PolicyWatch::new(&absolute(slurm::config_folder()), &state_folder);
     let mut known_users = KnownUsers::new(&state_folder);
     known_users.exchange_with(&DIRECTORY);
+    // The first look-up loads the name service's modules: here no job waits, and no thread races it.
+    DIRECTORY.get(getuid().as_raw(), NAME_PATIENCE);
     let mut poll = move || {
         let done = guard::run("the policy reload", || {
             DIRECTORY.refresh();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use quota_sandbox::{Cluster, Job};
+use quota_sandbox::{Cluster, Job, slurm_version};
 
 use crate::holding::holding;
 
@@ -252,7 +252,10 @@ fn a_requeued_job_whose_node_does_not_clean_up_yields() {
 
 #[test]
 fn a_job_that_slurm_does_not_start_on_idle_nodes_yields_in_the_end() {
-    let cluster = Cluster::builder()
+    // With neither slurmdbd nor backfill, 23.11 starts no job at all.
+    let plan = Cluster::builder();
+    let plan = if slurm_version() == (23, 11) { plan.slurmdbd() } else { plan };
+    let cluster = plan
         .conf(
             "SchedulerType=sched/builtin\nSchedulerParameters=batch_sched_delay=0,sched_interval=1",
         )
@@ -265,7 +268,7 @@ fn a_job_that_slurm_does_not_start_on_idle_nodes_yields_in_the_end() {
     bob.sbatch("-N2 -n16").accepted();
     let stuck = alice.sbatch("").accepted();
     let next = alice.sbatch("-p open").accepted();
-    let patience = std::time::Duration::from_secs(200);
+    let patience = Duration::from_secs(200);
     cluster.wait_up_to(patience, "the next job runs", || (next.state() == "RUNNING").then_some(()));
     assert_eq!(stuck.reason(), "QuotaUserJobs");
 }

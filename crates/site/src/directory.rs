@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SigSet, SigmaskHow};
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use quota_policy::identity::Identity;
+use quota_policy::identity::{Identity, Named};
 
 use crate::name_service::{NameService, System};
 
@@ -181,7 +181,13 @@ impl State {
         self.running.remove(&uid);
         let Some(entry) = self.entries.get_mut(&uid) else { return };
         let (identity, life) = match answer {
-            Ok(Some(identity)) => {
+            Ok(Some(mut identity)) => {
+                // A group that loses its name would lose its limits.
+                let known = self.remembered.get(&uid).map_or(&[][..], |known| &known.groups);
+                for group in identity.groups.iter_mut().filter(|it| **it == Named::nameless(it.id))
+                {
+                    *group = known.iter().find(|it| it.id == group.id).unwrap_or(group).clone();
+                }
                 let identity = Arc::new(identity);
                 let before = self.remembered.insert(uid, Arc::clone(&identity));
                 self.learnt |= before.as_ref() != Some(&identity);

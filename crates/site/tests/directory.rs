@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{SigSet, Signal};
 use parking_lot::{Condvar, Mutex};
 use quota_policy::identity::{Identity, Named};
-use quota_site::{Directory, NameService, spawn_without_signals};
+use quota_site::{Directory, KnownUsers, NameService, spawn_without_signals};
 
 const LONG: Duration = Duration::from_secs(30);
 const BRIEF: Duration = Duration::from_millis(1);
@@ -16,6 +16,8 @@ const BRIEF: Duration = Duration::from_millis(1);
 #[derive(Clone, Copy, PartialEq)]
 enum Answer {
     InGroup(u32),
+    /// In group 100, which has a name.
+    InStaff,
     NoSuchUser,
     Fails,
     Hangs,
@@ -49,6 +51,10 @@ impl NameService for Service {
             Answer::InGroup(gid) => Ok(Some(Identity {
                 user: Named::nameless(uid),
                 groups: vec![Named::nameless(gid)],
+            })),
+            Answer::InStaff => Ok(Some(Identity {
+                user: Named::nameless(uid),
+                groups: vec![Named { id: 100, name: "staff".into() }],
             })),
             Answer::NoSuchUser => Ok(None),
             Answer::Fails | Answer::Hangs => Err(io::Error::other("down")),
@@ -140,4 +146,25 @@ fn our_threads_take_no_signals() {
     let blocks_term = || SigSet::thread_get_mask().unwrap().contains(Signal::SIGTERM);
     spawn_without_signals("test", move || assert!(blocks_term())).unwrap().join().unwrap();
     assert!(!blocks_term());
+}
+
+#[test]
+fn after_a_restart_what_the_service_no_longer_says_is_remembered_and_what_it_says_wins() {
+    let folder = tempfile::tempdir().unwrap();
+    let (service, before) = directory();
+    service.set(7, Answer::InStaff);
+    before.get(7, LONG).unwrap();
+    KnownUsers::new(folder.path()).exchange_with(&before);
+
+    for (answer, group) in [
+        (Answer::NoSuchUser, "staff"),
+        (Answer::Fails, "staff"),
+        (Answer::InGroup(100), "staff"),
+        (Answer::InGroup(200), "200"),
+    ] {
+        let (service, after) = directory();
+        service.set(7, answer);
+        KnownUsers::new(folder.path()).exchange_with(&after);
+        assert_eq!(after.get(7, LONG).unwrap().groups[0].name, group);
+    }
 }
