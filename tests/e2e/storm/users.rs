@@ -194,7 +194,9 @@ pub fn give_up_on_hopeless_jobs(user: &User, diary: &mut Diary) {
     let jobs = listing.lines().filter_map(|line| line.split_once(' '));
     let leaders = jobs.map(|(id, reason)| (id.trim_end_matches("+0"), reason));
     let leaders = leaders.filter(|(id, _)| !id.contains(['+', '[']));
-    let waiting = leaders.filter(|(_, reason)| ["None", "Priority", "Resources"].contains(reason));
+    // Without slurmdbd, 23.11 now and then gives any job the last of these.
+    let for_nodes = ["None", "Priority", "Resources", "InvalidAccount"];
+    let waiting = leaders.filter(|(_, reason)| for_nodes.contains(reason));
     let before = std::mem::take(&mut diary.waiting);
     for (id, _) in waiting {
         let since = before.get(id).copied().unwrap_or_else(Instant::now);
