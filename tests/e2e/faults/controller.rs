@@ -73,8 +73,13 @@ fn reconfiguring_in_a_loop_under_load() {
         while reconfiguring.load(Relaxed) {
             let ran = cluster.read(&format!("work/{name}.ran")).len();
             if accepted < ran + 3 {
-                user.sbatch(&format!("--wrap {script}")).accepted();
-                accepted += 1;
+                // Slurm 22.05 blanks its own MessageTimeout as it rereads slurm.conf, and so now
+                // and then drops a request or a reply.
+                let answer = user.sbatch(&format!("--wrap {script}"));
+                if !answer.stderr.contains("Zero Bytes were transmitted") {
+                    answer.accepted();
+                    accepted += 1;
+                }
             } else {
                 // It passes the hook, and then Slurm refuses it.
                 user.sbatch("--reservation=none").failed();
@@ -93,8 +98,10 @@ fn reconfiguring_in_a_loop_under_load() {
 
     cluster.wait_until("only alice's jobs are left", || cluster.queue().len() == 2);
     for (name, accepted) in accepted {
-        assert!(accepted > 0);
-        assert_eq!(cluster.read(&format!("work/{name}.ran")).len(), accepted, "{}", cluster.log());
+        let jobs = cluster.admin().squeue(&format!("-h -t all -u {name} -o %i")).succeeded();
+        let recorded = jobs.stdout.lines().count();
+        assert!((1..=recorded).contains(&accepted), "{accepted} accepted\n{jobs}");
+        assert_eq!(cluster.read(&format!("work/{name}.ran")).len(), recorded, "{}", cluster.log());
     }
     alice.is_intact();
     alice.moves_on();
