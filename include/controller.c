@@ -78,6 +78,7 @@ struct sq_pulse sq_pulse(void)
 		.settings_changed = MAX(resized, MAX(last_part_update, slurm_conf.last_update)),
 		.job_events = (uint64_t) counts->jobs_started + counts->jobs_completed +
 			      counts->jobs_canceled + counts->jobs_failed,
+		.backfill_cycle = counts->bf_active ? counts->bf_when_last_cycle : 0,
 	};
 }
 

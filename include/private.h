@@ -72,15 +72,6 @@ typedef struct job_details job_details_t;
 #endif
 
 /*
- * When backfill resumes after a pause, it puts each job back in the partition that it had queued it
- * for. Before 24.05 it sees that a job has left only if the job is held or has a list of partitions.
- */
-static inline bool backfill_may_undo_a_move(void)
-{
-	return !SINCE(24, 5, 0) && slurmctld_diag_stats.bf_active;
-}
-
-/*
  * Drops a job's priority in each of its partitions; Slurm works them out again when it needs them.
  * The struct has to go too: if an array with one partition has it, a split shares it between the
  * two records, and Slurm frees it twice.

@@ -194,6 +194,30 @@ bool sq_job_awaits_namesakes(sq_job *record)
 	return is_dependent(JOB) && list_find_first(JOB->details->depend_list, is_binding_singleton, NULL);
 }
 
+/*
+ * When backfill resumes after a pause, it puts each job back in the partition that it had queued it
+ * for. Before 24.05 it sees that a job has left only if the job is held or has a list of partitions.
+ */
+static bool backfill_may_undo_a_move(void)
+{
+	return !SINCE(24, 5, 0) && slurmctld_diag_stats.bf_active;
+}
+
+/*
+ * In every version it starts a component in the partition and reservation, and for the time, that
+ * it noted earlier in the cycle. Only a hold stops that.
+ */
+bool sq_backfill_may_undo_narrowing(sq_job *record)
+{
+	return JOB->het_job_id && slurmctld_diag_stats.bf_active;
+}
+
+bool sq_backfill_may_undo_update(sq_job *record, uint32_t fields)
+{
+	return (fields && sq_backfill_may_undo_narrowing(record)) ||
+	       ((fields & SQ_FIELD_PLACE) && backfill_may_undo_a_move());
+}
+
 static bool orders_by_arrival(void)
 {
 	return !xstrcmp(slurm_conf.priority_type, "priority/basic");
@@ -300,10 +324,6 @@ void sq_job_release(sq_job *record, enum sq_holder left_to, uint32_t priority)
 	job_record_t *job = JOB;
 
 	last_job_update = time(NULL);
-	if (backfill_may_undo_a_move() && job->part_ptr && !job->part_ptr_list) {
-		job->part_ptr_list = list_create(NULL);
-		list_append(job->part_ptr_list, job->part_ptr);
-	}
 	if (left_to != SQ_NOT_HELD) {
 		/* A job that was cancelled while held comes back under this reason if it is requeued. */
 		if (IS_JOB_PENDING(job) || job->state_reason == WAIT_HELD) {

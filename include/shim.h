@@ -41,6 +41,8 @@ enum sq_level { SQ_LOG_ERROR, SQ_LOG_INFO, SQ_LOG_DEBUG };
 struct sq_pulse {
 	int64_t jobs_changed, nodes_changed, settings_changed;
 	uint64_t job_events;
+	/* When the backfill cycle that is under way began, or 0. */
+	int64_t backfill_cycle;
 };
 
 /* Ids run from `first` to just before `end`, and round again. `next` is 0 when all are in use. */
@@ -257,6 +259,9 @@ bool sq_may_update(sq_job *job, uint32_t uid);
 /* Equal for jobs that a singleton dependency takes to be the same. */
 uint64_t sq_job_name_key(sq_job *job);
 bool sq_job_awaits_namesakes(sq_job *job);
+/* Whether the cycle under way could start the job as it was before the change. */
+bool sq_backfill_may_undo_narrowing(sq_job *job);
+bool sq_backfill_may_undo_update(sq_job *job, uint32_t fields);
 
 void sq_job_hold(sq_job *job, const char *text);
 /* The place in the queue that a job held since submission would have had; 0 if age decides it. */

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use quota_policy::engine::{Fresh, Order, Records};
-use quota_policy::job::JobId;
+use quota_policy::job::{Controls, JobId};
 use quota_policy::marker::Marker;
 use quota_policy::token::Token;
 
@@ -33,7 +33,12 @@ impl Records for Writer<'_> {
 
     fn apply(&mut self, order: &Order) -> Fresh {
         if let Some(mut record) = self.slurm.job(order.id) {
-            self.loosened |= carry_out(&mut record, order);
+            let mut order = order.clone();
+            if order.partitions.is_some() && record.read().backfill_may_undo_narrowing() {
+                self.tracker.pin(order.id);
+                order.controls = Controls { held: true, ..Controls::default() };
+            }
+            self.loosened |= carry_out(&mut record, &order);
             self.changed = true;
         }
         self.tracker.read(self.slurm.0, order.id)

@@ -65,6 +65,7 @@ impl Sweep {
             || !state.is_counted()
             || state.flights.len() > 0
             || !state.updated.is_empty()
+            || state.tracker.has_pins()
             || state.engine.ledger().has_arrays()
     }
 
@@ -110,6 +111,7 @@ impl Sweep {
         }
 
         let tracker = &mut state.tracker;
+        self.due.extend(tracker.unpin(pulse.backfill_cycle));
         if self.events_owed != Some(pulse.job_events) {
             self.watched.owed = tracker.watched.len();
             self.events_owed = Some(pulse.job_events);

@@ -12,7 +12,7 @@ use quota_policy::cluster::Cluster;
 use quota_policy::engine::Fresh;
 use quota_policy::job::{Dependency, JobId, Timestamp};
 
-use crate::slurm::{Clocks, Read, Record};
+use crate::slurm::{self, Clocks, Read, Record};
 
 /// Beyond this many new ids, listing the jobs is quicker than probing each id.
 const LONGEST_ID_RUN: usize = 1_000_000;
@@ -39,6 +39,8 @@ pub struct Tracker {
     pub dependents: BTreeSet<JobId>,
     /// Ended jobs that still have a marker.
     pub leftovers: BTreeSet<JobId>,
+    /// Jobs that have changed during a backfill cycle and stay held until it ends, and that cycle.
+    pinned: Map<JobId, i64>,
 }
 
 impl Tracker {
@@ -64,9 +66,28 @@ impl Tracker {
         self.known.entry(id).and_modify(|fingerprint| *fingerprint = 0);
     }
 
+    /// Keeps our hold on the job until the backfill cycle that is under way has ended.
+    pub fn pin(&mut self, id: JobId) {
+        self.pinned.insert(id, slurm::pulse().backfill_cycle);
+        self.distrust(id);
+    }
+
+    pub fn has_pins(&self) -> bool {
+        !self.pinned.is_empty()
+    }
+
+    /// Returns the jobs that were pinned in another cycle than this, which want probing.
+    pub fn unpin(&mut self, cycle: i64) -> Vec<JobId> {
+        let over = self.pinned.extract_if(.., |_, during| *during != cycle || cycle == 0);
+        let ids: Vec<_> = over.map(|(id, _)| id).collect();
+        ids.iter().for_each(|&id| self.distrust(id));
+        ids
+    }
+
     /// Starts again from the job list, and returns its ids, last first.
     pub fn restart(&mut self, slurm: Read) -> Vec<JobId> {
-        *self = Self { cluster: Arc::clone(&self.cluster), clocks: self.clocks, ..Self::default() };
+        let Self { cluster, clocks, pinned, .. } = std::mem::take(self);
+        *self = Self { cluster, clocks, pinned, ..Self::default() };
         self.next_id = slurm.id_sequence().next;
         let mut ids = slurm.job_ids();
         self.known.reserve(ids.len());
@@ -146,7 +167,8 @@ impl Tracker {
 
     pub fn read(&mut self, slurm: Read, id: JobId) -> Fresh {
         let record = slurm.job(id);
-        let job = record.and_then(|record| record.job(&self.cluster, self.now()));
+        let pinned = self.pinned.contains_key(&id);
+        let job = record.and_then(|record| record.job(&self.cluster, self.now(), pinned));
         let pending = job.as_ref().and_then(|job| Some((job.controls.held, job.pending()?)));
         let is_watched =
             pending.is_some_and(|(held, it)| !held || it.dependency == Dependency::Open);

@@ -98,6 +98,18 @@ impl<'lock> Record<'lock> {
         unsafe { ffi::sq_job_awaits_namesakes(self.0) }
     }
 
+    /// Whether the backfill cycle under way could start it in a partition that we take from it.
+    pub fn backfill_may_undo_narrowing(self) -> bool {
+        // SAFETY: a live record.
+        unsafe { ffi::sq_backfill_may_undo_narrowing(self.0) }
+    }
+
+    /// Or as it was before an update of these fields.
+    pub fn backfill_may_undo_update(self, fields: u32) -> bool {
+        // SAFETY: a live record.
+        unsafe { ffi::sq_backfill_may_undo_update(self.0, fields) }
+    }
+
     pub fn status(self) -> Status {
         Self::status_of(&self.raw(0))
     }
@@ -127,7 +139,7 @@ impl<'lock> Record<'lock> {
     }
 
     /// `None` if it has ended.
-    pub fn job(self, cluster: &Cluster, now: Timestamp) -> Option<Job> {
+    pub fn job(self, cluster: &Cluster, now: Timestamp, pinned: bool) -> Option<Job> {
         let raw = self.raw(now);
         if raw.phase == ffi::SQ_ENDED {
             return None;
@@ -176,6 +188,7 @@ impl<'lock> Record<'lock> {
                     },
                     held_by_person: if held { marker.person } else { status.holder }.is_some(),
                     stalled: raw.stalled,
+                    pinned: held && pinned,
                 }),
                 false => Phase::Running(Box::new(self.allocation(&raw))),
             },

@@ -176,6 +176,7 @@ impl Hook<'_, '_> {
                 dependency: if submission.dependent { Dependency::Open } else { Dependency::Met },
                 held_by_person: submission.held,
                 stalled: false,
+                pinned: false,
             }),
             family,
             controls: Controls::default(),

@@ -61,7 +61,11 @@ impl Hook<'_, '_> {
             return Ok(Reply::accept());
         }
         let reply = if self.update.fields == 0 { Reply::accept() } else { self.judge_change()? };
-        if self.update.unforeseeable {
+        let undoable = self.record.read().backfill_may_undo_update(self.update.fields);
+        if undoable {
+            self.state.tracker.pin(self.id);
+        }
+        if undoable || self.update.unforeseeable {
             self.hold_for_checking(self.id);
         }
         self.guard_throttle_against_resize();

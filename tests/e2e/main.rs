@@ -1,6 +1,7 @@
 //! The product on a real Slurm, a module for each feature. `make test` builds what these need;
 //! `make e2e ONLY=name` runs some of them.
 
+mod backfill;
 mod charges;
 mod fairness;
 mod faults;

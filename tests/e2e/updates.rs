@@ -76,39 +76,6 @@ fn a_move_obeys_the_rule_of_the_partition_that_it_enters() {
 }
 
 #[test]
-fn a_job_that_moves_while_backfill_pauses_does_not_start_where_it_was() {
-    let cluster = Cluster::builder()
-        .partitions(&["batch Nodes=n1 Default=YES", "gpu Nodes=n2"])
-        .conf("SchedulerParameters+=bf_continue,bf_max_time=99,bf_yield_interval=1,bf_yield_sleep=700000")
-        .conf("DebugFlags=Backfill")
-        .policy("[partition.gpu]\ntotal.jobs = 9")
-        .start();
-    let (alice, controller) = (cluster.user("alice"), cluster.controller());
-    let [in_batch, in_gpu] = ["batch", "gpu"].map(|name| {
-        let job = alice.sbatch(&format!("--exclusive -p {name}")).accepted();
-        job.wait_for_state("RUNNING");
-        job
-    });
-    let ahead = [(); 2].map(|()| alice.sbatch("-p batch").accepted());
-    // One moves by itself, and the plugin takes the other out of a partition.
-    let [moved, narrowed] =
-        ["gpu", "gpu,batch"].map(|list| alice.sbatch(&format!("-p {list}")).accepted());
-    controller
-        .expect_log("_attempt_backfill: beginning", || drop(alice.sbatch("--hold").accepted()));
-    controller.expect_log("completed testing", || {
-        update(&alice, &moved, "Partition=batch").succeeded();
-        cluster.set_policy("[partition.gpu]\ntotal.jobs = 0");
-    });
-
-    ahead.iter().chain([&in_gpu]).for_each(Job::cancel);
-    in_gpu.wait_for_end();
-    in_batch.cancel();
-    for job in [moved, narrowed] {
-        assert_eq!(job.wait_for_state("RUNNING").field("NodeList"), "n1");
-    }
-}
-
-#[test]
 fn a_job_can_be_moved_straight_after_its_submission() {
     let cluster = Cluster::with_policy("[user.'*']\njobs = 99");
     let line =

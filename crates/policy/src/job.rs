@@ -52,6 +52,8 @@ pub struct Pending {
     pub held_by_person: bool,
     /// Slurm gives a reason that idle nodes would not cure, such as a limit of its own.
     pub stalled: bool,
+    /// Our hold has to stay for now, or Slurm could start the job as it was before a change.
+    pub pinned: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
