@@ -31,23 +31,23 @@ fn check_warns_of_names_that_the_cluster_does_not_know() {
 }
 
 #[test]
-fn a_preview_is_only_for_who_asked_and_uncollected_ones_stop_nobody_else() {
+fn a_preview_is_only_for_the_operator_who_asked_and_few_are_kept() {
     let cluster = Cluster::with_policy("user.'*'.jobs = 2");
-    let (alice, bob) = (cluster.user("alice"), cluster.user("bob"));
+    let (admin, bob) = (cluster.admin(), cluster.user("bob"));
+    bob.squota("diff ../etc/quota.toml").failed().says("only root, SlurmUser or an operator");
     let ask = |query: &Query| {
         cluster.write("work/query", &wire::script(query).unwrap());
         "sbatch --test-only query"
     };
     let start = ask(&Query::Diff(Texts::single("quota.toml", "")));
-    let ticket = || wire::reply_in::<Ticket>(&alice.run(start).stderr).unwrap();
+    let ticket = || wire::reply_in::<Ticket>(&admin.run(start).stderr).unwrap();
     let tickets = [(); 8].map(|()| ticket().unwrap());
-    alice.squota("diff ../etc/quota.toml").failed().says("you have 8 previews under way");
-    bob.squota("diff ../etc/quota.toml").succeeded();
+    admin.squota("diff ../etc/quota.toml").failed().says("you have 8 previews under way");
 
     let collect = ask(&Query::Collect(tickets[0]));
     bob.run(collect).says("no longer has this preview");
-    cluster.wait_until("it is worked out", || alice.run(collect).stderr.contains("locked_out"));
-    alice.squota("diff ../etc/quota.toml").succeeded();
+    cluster.wait_until("it is worked out", || admin.run(collect).stderr.contains("locked_out"));
+    admin.squota("diff ../etc/quota.toml").succeeded();
 }
 
 #[test]
@@ -73,18 +73,18 @@ fn diff_foretells_what_the_governor_then_does() {
         rule = [{ partition = 'gpu', users = ['alice'] }]";
     cluster.write("work/new.toml", policy);
 
-    for who in [&bob, &cluster.admin()] {
-        who.squota("diff new.toml")
-            .says("It locks everyone except alice out of partition gpu.")
-            .says(&format!("It holds 1 job:\n  bob (QuotaNoRule): {}\n", his[1].id))
-            .says(&format!("It releases 1 job:\n  alice: {}\n", hers[2].id))
-            .says("It leaves user bob at cpus 1, over the hard limit of 0");
-    }
-    bob.squota("diff ../etc/quota.toml")
+    let admin = cluster.admin();
+    admin
+        .squota("diff new.toml")
+        .says("It locks everyone except alice out of partition gpu.")
+        .says(&format!("It holds 1 job:\n  bob (QuotaNoRule): {}\n", his[1].id))
+        .says(&format!("It releases 1 job:\n  alice: {}\n", hers[2].id))
+        .says("It leaves user bob at cpus 1, over the hard limit of 0");
+    admin
+        .squota("diff ../etc/quota.toml")
         .says("Nobody is locked out, and no job is held or released.");
     cluster.write("work/long.toml", &"# a comment\n".repeat(100_000));
-    bob.squota("diff long.toml").failed().says("only an operator");
-    cluster.admin().squota("diff long.toml").succeeded().says("It releases 1 job");
+    admin.squota("diff long.toml").succeeded().says("It releases 1 job");
     assert_eq!(hers[2].reason(), "QuotaUserJobs");
 
     cluster.set_policy(policy);

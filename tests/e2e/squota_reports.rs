@@ -136,8 +136,7 @@ fn private_data_hides_other_users_from_all_but_operators() {
     let his = bob.sbatch("-n5").accepted();
     his.wait_for_reason("QuotaGroupCpus");
 
-    for hidden in ["-u alice", "-g chem", "-A lab", "rule list -u alice", "diff ../etc/quota.toml"]
-    {
+    for hidden in ["-u alice", "-g chem", "-A lab", "rule list -u alice"] {
         bob.squota(hidden).failed().says("PrivateData");
     }
     bob.squota(&format!("why {}", hers.id)).failed().says("there is no job");

@@ -6,17 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Lockout, Reporter, Row, lockouts, unnamed};
 use crate::Map;
-use crate::engine::{Class, Engine, Fresh, Notes, Order, Records};
+use crate::engine::{Engine, Fresh, Notes, Order, Records};
 use crate::file::Texts;
 use crate::identity::Identity;
 use crate::job::{Job, JobId};
 use crate::policy::OnLimit;
 use crate::rules::Rules;
-
-/// A preview costs the controller as much as a change of policy, so not everyone may ask for one
-/// of a long queue or a long file.
-const MOST_JOBS_FOR_USERS: usize = 5000;
-const MOST_KIB_FOR_USERS: usize = 64;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Diff {
@@ -74,19 +69,9 @@ impl Records for Copies<'_> {
 impl Reporter<'_> {
     /// A preview that has no jobs yet, if the viewer may have one.
     pub(super) fn preview(&mut self, texts: Texts) -> Result<Preview, String> {
-        let ledger = self.engine.ledger();
-        let queue: usize = Class::ALL.iter().map(|&class| ledger.count(class)).sum();
-        let bytes: usize = texts.files.values().map(|text| text.len()).sum();
-        let costly = queue > MOST_JOBS_FOR_USERS || bytes > MOST_KIB_FOR_USERS << 10;
-        if costly && !self.viewer.operator {
-            return Err(format!(
-                "only an operator may preview past {MOST_JOBS_FOR_USERS} jobs or \
-                 {MOST_KIB_FOR_USERS} KiB of policy"
-            ));
-        }
-        // A made-up policy would show who is in which group, and what they run.
-        if !self.viewer.sees_everyone() {
-            return Err("under Slurm's PrivateData, only an operator may preview".to_owned());
+        // A short policy can cost the controller gigabytes, and would show who is in which group.
+        if !self.viewer.operator {
+            return Err("only root, SlurmUser or an operator may preview a policy".to_owned());
         }
         Ok(Preview { texts, engine: self.engine.without_jobs(), jobs: Vec::new() })
     }
