@@ -48,10 +48,18 @@ pub fn answer(
     };
     // However many users it names, a question waits for the name service only once.
     let deadline = Instant::now() + NAME_PATIENCE;
+    let identity = |uid| {
+        let patience = deadline.saturating_duration_since(Instant::now());
+        match operator || uid == caller {
+            true => Ok(DIRECTORY.get(uid, patience)),
+            // Or anyone could fill the controller with made-up users.
+            false => DIRECTORY.find(uid, patience).or(Err(format!("there is no user {uid}"))),
+        }
+    };
     let controller = Controller {
         has_policy: state.no_policy.is_none(),
         policy_fault: state.policy_fault.clone(),
-        identity: &|uid| DIRECTORY.get(uid, deadline.saturating_duration_since(Instant::now())),
+        identity: &identity,
         activity: &activity,
         previews: &mut state.previews,
     };

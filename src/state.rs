@@ -198,7 +198,7 @@ impl State {
     pub fn learn_identities(&mut self) {
         let mut learnt = plugin::DIRECTORY.take_changes();
         self.unnamed.retain(|&uid| {
-            let identity = plugin::DIRECTORY.get(uid, Duration::ZERO);
+            let identity = plugin::DIRECTORY.get_owner(uid);
             learnt.extend(identity.clone());
             identity.is_none()
         });
@@ -268,7 +268,7 @@ impl State {
             Fresh::Changed(job) => {
                 let uid = job.owner.uid;
                 if self.engine.identity(uid).is_none() && !self.engine.has_owner(&job.owner) {
-                    match plugin::DIRECTORY.get(uid, Duration::ZERO) {
+                    match plugin::DIRECTORY.get_owner(uid) {
                         Some(identity) => self.engine.set_identities([identity]),
                         None => self.unnamed.push(uid),
                     }

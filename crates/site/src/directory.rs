@@ -21,8 +21,13 @@ const MAX_REFRESHING: usize = 16;
 const BRISK_THREADS: usize = 4;
 /// A look-up that has taken this long is not counted on to free its thread.
 const STUCK: Duration = Duration::from_millis(100);
+/// One that has taken this long is no slow answer but an outage, and what is remembered will do.
+const OUTAGE: Duration = Duration::from_secs(2);
 
 pub struct Directory(Arc<Shared>);
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct NoSuchUser;
 
 struct Shared {
     service: Box<dyn NameService>,
@@ -48,6 +53,8 @@ struct State {
 struct Entry {
     identity: Option<Arc<Identity>>,
     first_asked: Instant,
+    /// Only [`Directory::find`] has asked, so it is dropped if it is nobody.
+    sought_only: bool,
     /// Queued or under way.
     pending: bool,
     /// `None` once expired. An answer that was under way by then does not renew it.
@@ -70,22 +77,48 @@ impl Directory {
         Self(Arc::new(Shared { service, state: Mutex::default(), answered: Condvar::new() }))
     }
 
-    /// The cached identity. If there is none once its look-up is `patience` old, a remembered one.
+    /// The cached identity, for which it waits until the look-up is `patience` old.
     pub fn get(&self, uid: u32, patience: Duration) -> Option<Arc<Identity>> {
+        self.ask(uid, patience, false)
+    }
+
+    /// The same for a uid that anybody may have made up. An error if it is no user's.
+    pub fn find(&self, uid: u32, patience: Duration) -> Result<Option<Arc<Identity>>, NoSuchUser> {
+        match self.ask(uid, patience, true) {
+            Some(identity) if *identity == Identity::unknown(uid) => Err(NoSuchUser),
+            found => Ok(found),
+        }
+    }
+
+    /// With no waiting. While a user has jobs, what is remembered of them is kept up to date.
+    pub fn get_owner(&self, uid: u32) -> Option<Arc<Identity>> {
+        self.get(uid, Duration::ZERO).or_else(|| self.0.state.lock().remembered.get(&uid).cloned())
+    }
+
+    fn ask(&self, uid: u32, patience: Duration, sought_only: bool) -> Option<Arc<Identity>> {
         let mut state = self.0.state.lock();
-        if let hash_map::Entry::Vacant(place) = state.entries.entry(uid) {
-            let first_asked = Instant::now();
-            let entry = Entry { identity: None, first_asked, pending: true, fresh_until: None };
-            place.insert(entry);
-            state.first_time.push_back(uid);
-            self.staff(&mut state);
+        match state.entries.entry(uid) {
+            hash_map::Entry::Occupied(entry) => entry.into_mut().sought_only &= sought_only,
+            hash_map::Entry::Vacant(place) => {
+                place.insert(Entry {
+                    identity: None,
+                    first_asked: Instant::now(),
+                    sought_only,
+                    pending: true,
+                    fresh_until: None,
+                });
+                state.first_time.push_back(uid);
+                self.staff(&mut state);
+            }
         }
         let mut hurried = false;
         loop {
-            let entry = &state.entries[&uid];
-            let left = patience.saturating_sub(entry.first_asked.elapsed());
+            let entry = state.entries.get(&uid)?;
+            let waited = entry.first_asked.elapsed();
+            let left = patience.saturating_sub(waited);
             if entry.identity.is_some() || !entry.pending || left.is_zero() {
-                return entry.identity.as_ref().or(state.remembered.get(&uid)).cloned();
+                let remembered = state.remembered.get(&uid).filter(|_| waited > OUTAGE);
+                return entry.identity.as_ref().or(remembered).cloned();
             }
             // Somebody is waiting: go ahead of any backlog, on a thread that is sure to be free.
             if !std::mem::replace(&mut hurried, true)
@@ -122,14 +155,18 @@ impl Directory {
     pub fn refresh(&self) {
         let now = Instant::now();
         let mut state = self.0.state.lock();
-        let State { entries, first_time, stale, .. } = &mut *state;
-        for (uid, entry) in entries {
+        let State { entries, first_time, stale, remembered, .. } = &mut *state;
+        entries.retain(|uid, entry| {
             if !entry.pending && entry.fresh_until.is_none_or(|until| until <= now) {
+                if entry.sought_only && !remembered.contains_key(uid) {
+                    return false;
+                }
                 entry.pending = true;
                 if entry.identity.is_some() { &mut *stale } else { &mut *first_time }
                     .push_back(*uid);
             }
-        }
+            true
+        });
         self.staff(&mut state);
     }
 
@@ -181,13 +218,7 @@ impl State {
         self.running.remove(&uid);
         let Some(entry) = self.entries.get_mut(&uid) else { return };
         let (identity, life) = match answer {
-            Ok(Some(mut identity)) => {
-                // A group that loses its name would lose its limits.
-                let known = self.remembered.get(&uid).map_or(&[][..], |known| &known.groups);
-                for group in identity.groups.iter_mut().filter(|it| **it == Named::nameless(it.id))
-                {
-                    *group = known.iter().find(|it| it.id == group.id).unwrap_or(group).clone();
-                }
+            Ok(Some(identity)) => {
                 let identity = Arc::new(identity);
                 let before = self.remembered.insert(uid, Arc::clone(&identity));
                 self.learnt |= before.as_ref() != Some(&identity);
@@ -202,7 +233,10 @@ impl State {
         entry.pending = false;
         entry.fresh_until = entry.fresh_until.map(|_| Instant::now() + life);
         if let Some(identity) = identity.filter(|new| entry.identity.as_ref() != Some(new)) {
-            self.changes.insert(uid, entry.identity.insert(identity).clone());
+            entry.identity = Some(Arc::clone(&identity));
+            if !entry.sought_only || self.remembered.contains_key(&uid) {
+                self.changes.insert(uid, identity);
+            }
         }
     }
 }
@@ -211,11 +245,31 @@ impl Shared {
     fn work(&self) {
         let mut state = self.state.lock();
         while let Some(uid) = state.start_next() {
-            let answer = MutexGuard::unlocked(&mut state, || self.service.user(uid));
+            let known = state.remembered.get(&uid).cloned();
+            let answer = MutexGuard::unlocked(&mut state, || {
+                let answer = self.service.user(uid)?;
+                Ok(answer.map(|now| self.with_silent_groups(now, known.as_deref())))
+            });
             state.finish(uid, answer);
             self.answered.notify_all();
         }
         state.threads -= 1;
+    }
+
+    /// A source of groups that is down reports no error: its groups lose their names and their
+    /// members, who would lose the groups' limits. Only a group that answers can be left.
+    fn with_silent_groups(&self, mut now: Identity, known: Option<&Identity>) -> Identity {
+        let is_nameless = |group: &Named| *group == Named::nameless(group.id);
+        for was in known.iter().flat_map(|it| &it.groups).filter(|group| !is_nameless(group)) {
+            match now.groups.iter_mut().find(|group| group.id == was.id) {
+                Some(group) if is_nameless(group) => group.clone_from(was),
+                None if !self.service.has_group(was.id) => now.groups.push(was.clone()),
+                _ => {}
+            }
+        }
+        // In the order of a whole answer, so that an outage is no change.
+        now.groups[1..].sort_by_key(|group| group.id);
+        now
     }
 }
 

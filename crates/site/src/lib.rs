@@ -9,7 +9,7 @@ mod state_file;
 mod watch;
 mod writers;
 
-pub use directory::{Directory, spawn_without_signals};
+pub use directory::{Directory, NoSuchUser, spawn_without_signals};
 pub use known_users::KnownUsers;
 pub use name_service::{NameService, look_up_user};
 pub use watch::{PolicyUpdate, PolicyWatch};

@@ -17,6 +17,9 @@ pub trait NameService: Send + Sync + 'static {
     /// `None` if there is no such user.
     fn user(&self, uid: u32) -> io::Result<Option<Identity>>;
 
+    /// Asked afresh, past any cache of ours.
+    fn has_group(&self, gid: u32) -> bool;
+
     /// Drops whatever is cached.
     fn forget(&self) {}
 }
@@ -55,6 +58,10 @@ impl NameService for System {
         others.dedup();
         let groups = [user.gid].into_iter().chain(others).map(|gid| self.group(gid)).collect();
         Ok(Some(Identity { user: Named { id: uid, name: user.name }, groups }))
+    }
+
+    fn has_group(&self, gid: u32) -> bool {
+        uzers::get_group_by_gid(gid).is_some()
     }
 
     fn forget(&self) {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{SigSet, Signal};
 use parking_lot::{Condvar, Mutex};
 use quota_policy::identity::{Identity, Named};
-use quota_site::{Directory, KnownUsers, NameService, spawn_without_signals};
+use quota_site::{Directory, KnownUsers, NameService, NoSuchUser, spawn_without_signals};
 
 const LONG: Duration = Duration::from_secs(30);
 const BRIEF: Duration = Duration::from_millis(1);
@@ -18,6 +18,8 @@ enum Answer {
     InGroup(u32),
     /// In group 100, which has a name.
     InStaff,
+    /// In group 1, and in group 100 too.
+    AlsoInStaff,
     NoSuchUser,
     Fails,
     Hangs,
@@ -29,6 +31,7 @@ struct Service {
     answers: Arc<Mutex<HashMap<u32, Answer>>>,
     changed: Arc<Condvar>,
     calls: Arc<Mutex<usize>>,
+    groups_are_down: Arc<Mutex<bool>>,
 }
 
 impl Service {
@@ -47,18 +50,19 @@ impl NameService for Service {
         let mut answers = self.answers.lock();
         *self.calls.lock() += 1;
         self.changed.wait_while(&mut answers, |answers| answers.get(&uid) == Some(&Answer::Hangs));
-        match *answers.get(&uid).unwrap_or(&Answer::InGroup(100)) {
-            Answer::InGroup(gid) => Ok(Some(Identity {
-                user: Named::nameless(uid),
-                groups: vec![Named::nameless(gid)],
-            })),
-            Answer::InStaff => Ok(Some(Identity {
-                user: Named::nameless(uid),
-                groups: vec![Named { id: 100, name: "staff".into() }],
-            })),
-            Answer::NoSuchUser => Ok(None),
-            Answer::Fails | Answer::Hangs => Err(io::Error::other("down")),
-        }
+        let staff = Named { id: 100, name: "staff".into() };
+        let groups = match *answers.get(&uid).unwrap_or(&Answer::InGroup(100)) {
+            Answer::InGroup(gid) => vec![Named::nameless(gid)],
+            Answer::InStaff => vec![staff],
+            Answer::AlsoInStaff => vec![Named::nameless(1), staff],
+            Answer::NoSuchUser => return Ok(None),
+            Answer::Fails | Answer::Hangs => return Err(io::Error::other("down")),
+        };
+        Ok(Some(Identity { user: Named::nameless(uid), groups }))
+    }
+
+    fn has_group(&self, _: u32) -> bool {
+        !*self.groups_are_down.lock()
     }
 }
 
@@ -74,6 +78,15 @@ fn refresh_until(directory: &Directory, mut done: impl FnMut() -> bool) {
         directory.refresh();
         std::thread::sleep(BRIEF);
     }
+}
+
+fn look_up_again(service: &Service, directory: &Directory) {
+    // A second look-up starts only once the first has been taken in.
+    let calls = service.calls();
+    refresh_until(directory, || {
+        directory.expire();
+        service.calls() >= calls + 2
+    });
 }
 
 #[test]
@@ -119,12 +132,7 @@ fn an_outage_keeps_what_was_known_and_a_real_change_is_reported() {
         assert_eq!(directory.take_changes(), []);
         assert_eq!(directory.get(1, LONG).unwrap(), known);
         service.set(1, answer);
-        // A second look-up starts only once the first has been taken in.
-        let calls = service.calls();
-        refresh_until(&directory, || {
-            directory.expire();
-            service.calls() >= calls + 2
-        });
+        look_up_again(&service, &directory);
     }
     assert_eq!(directory.take_changes()[0].groups[0].id, 200);
 }
@@ -167,4 +175,51 @@ fn after_a_restart_what_the_service_no_longer_says_is_remembered_and_what_it_say
         KnownUsers::new(folder.path()).exchange_with(&after);
         assert_eq!(after.get(7, LONG).unwrap().groups[0].name, group);
     }
+}
+
+#[test]
+fn a_user_leaves_a_group_only_while_that_group_answers() {
+    let (service, directory) = directory();
+    service.set(7, Answer::AlsoInStaff);
+    let known = directory.get(7, LONG).unwrap();
+
+    *service.groups_are_down.lock() = true;
+    service.set(7, Answer::InGroup(1));
+    look_up_again(&service, &directory);
+    assert_eq!(directory.get(7, LONG).unwrap(), known);
+
+    *service.groups_are_down.lock() = false;
+    refresh_until(&directory, || {
+        directory.expire();
+        directory.get(7, LONG).unwrap().groups == [Named::nameless(1)]
+    });
+}
+
+#[test]
+fn what_is_remembered_stands_in_for_a_look_up_that_hangs_and_not_for_a_slow_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let (_, before) = directory();
+    let known = before.get(7, LONG);
+    KnownUsers::new(folder.path()).exchange_with(&before);
+
+    let (service, after) = directory();
+    service.set(7, Answer::Hangs);
+    KnownUsers::new(folder.path()).exchange_with(&after);
+    assert_eq!(after.get(7, BRIEF), None);
+    assert_eq!(after.get_owner(7), known);
+    refresh_until(&after, || after.get(7, BRIEF) == known);
+}
+
+#[test]
+fn a_made_up_uid_that_was_only_sought_is_neither_reported_nor_kept() {
+    let (service, directory) = directory();
+    service.set(7, Answer::NoSuchUser);
+    assert_eq!(directory.find(7, LONG), Err(NoSuchUser));
+    assert_eq!(directory.take_changes(), []);
+
+    // Had it been kept, the old answer would come back at once.
+    service.set(7, Answer::Hangs);
+    directory.expire();
+    directory.refresh();
+    assert_eq!(directory.find(7, BRIEF), Ok(None));
 }

@@ -93,6 +93,21 @@ fn a_look_up_that_hangs_across_a_restart_lifts_no_limit_of_that_user() {
 }
 
 #[test]
+fn a_secondary_group_outlasts_an_outage_of_the_groups_alone() {
+    let cluster = small_cluster().policy("on_limit = 'hold'\n[group.phys]\njobs = 1").start();
+    let [running, held] = [(); 2].map(|()| cluster.user("erin").sbatch("").accepted());
+    held.wait_for_reason("QuotaGroupJobs");
+    cluster.wait_until("she is saved", || cluster.read("state/quota.users").contains("phys"));
+
+    cluster.write("etc/group", "root:x:0:\nnogroup:x:65534:\n");
+    cluster.controller().restart();
+    cluster.user("carol").sbatch("").accepted().finish();
+    assert_eq!(held.reason(), "QuotaGroupJobs");
+    running.finish();
+    held.wait_for_state("RUNNING");
+}
+
+#[test]
 fn a_restart_while_the_name_service_is_down_keeps_a_known_user_under_their_limit() {
     let policy = "on_limit = 'hold'\n[user.alice]\njobs = 1\n";
     let (_library, cluster) = on_a_failing_host(small_cluster().policy(policy));

@@ -56,7 +56,8 @@ pub struct Controller<'a> {
     /// There is a policy to judge by, if only the last good one.
     pub has_policy: bool,
     pub policy_fault: Option<String>,
-    pub identity: &'a dyn Fn(u32) -> Option<Arc<Identity>>,
+    /// `None` while the name service has not answered.
+    pub identity: &'a dyn Fn(u32) -> Result<Option<Arc<Identity>>, String>,
     pub activity: &'a dyn Fn() -> Activity,
     pub previews: &'a mut dyn Previews,
 }
@@ -120,7 +121,7 @@ impl Reporter<'_> {
         if let Some(known) = self.engine.identity(uid) {
             return Ok(known.clone());
         }
-        let identity = (self.controller.identity)(uid).ok_or_else(|| unnamed(uid))?;
+        let identity = (self.controller.identity)(uid)?.ok_or_else(|| unnamed(uid))?;
         self.engine.set_identities([identity.clone()]);
         Ok(identity)
     }
