@@ -1,10 +1,12 @@
 //! `squota check`.
 
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::Arc;
 
 use annotate_snippets::Level;
 use anyhow::{Context, Result, ensure};
+use nix::unistd::{Uid, User};
 use quota_policy::Map;
 use quota_policy::file::{self, Fault, Place, Source, Texts, nearest};
 use quota_policy::limit::Origin;
@@ -41,6 +43,7 @@ pub fn run(path: Option<PathBuf>, out: Output) -> Result<()> {
     if let (Ok(policy), Some(partitions)) = (&policy, &partitions) {
         warnings.extend(against_cluster(policy, &Finder::new(&texts), partitions));
     }
+    warnings.extend(closed_to_slurm_user(&texts).unwrap_or_default());
     let errors = policy.as_ref().err().map_or(&[][..], |faults| &faults.0);
     if !out.json {
         to_stderr(&(render(&Level::ERROR, errors) + &render(&Level::WARNING, &warnings)));
@@ -63,6 +66,24 @@ pub fn run(path: Option<PathBuf>, out: Output) -> Result<()> {
     })?;
     ensure!(errors.is_empty(), Reported);
     Ok(())
+}
+
+/// Root can read a policy that slurmctld cannot. A draft in another folder is nobody's business yet.
+fn closed_to_slurm_user(texts: &Texts) -> Option<Vec<Fault>> {
+    let folder = std::path::absolute(&texts.root).ok()?.parent()?.canonicalize().ok()?;
+    if !Uid::effective().is_root() || folder != slurm::conf_folder()?.canonicalize().ok()? {
+        return None;
+    }
+    let user = User::from_name(&slurm::slurm_user()?).ok()??;
+    let is_closed = |path: &&PathBuf| {
+        let ids = [format!("--reuid={}", user.uid), format!("--regid={}", user.gid)];
+        let mut test = Command::new("setpriv");
+        test.args(ids).args(["--init-groups", "test", "-r"]).arg(path);
+        test.output().is_ok_and(|output| output.status.code() == Some(1))
+    };
+    let cause = format!("slurmctld runs as {}, who cannot read this file", user.name);
+    let warn = |path: &PathBuf| Fault::new(Place::file(path), cause.clone());
+    Some(texts.files.keys().filter(is_closed).map(warn).collect())
 }
 
 /// Only warnings: the directory may be down, and a partition may be about to be added.

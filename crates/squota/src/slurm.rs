@@ -33,6 +33,16 @@ pub fn conf_folder() -> Option<PathBuf> {
     }
 }
 
+/// As this host's `slurm.conf` has it, which needs no controller.
+pub fn slurm_user() -> Option<String> {
+    let named = env::var_os("SLURM_CONF").filter(|file| !file.is_empty()).map(PathBuf::from);
+    let conf = fs::read(named.or_else(|| Some(conf_folder()?.join("slurm.conf")))?).ok()?;
+    String::from_utf8_lossy(&conf).lines().rev().find_map(|line| {
+        let (key, value) = line.split('#').next()?.split_once('=')?;
+        key.trim().eq_ignore_ascii_case("SlurmUser").then(|| value.trim().to_owned())
+    })
+}
+
 /// Asks the plugin, with a job that is never created.
 pub fn ask<T: DeserializeOwned>(query: &Query) -> Result<T> {
     let script = wire::script(query)?;

@@ -1,3 +1,6 @@
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+
 use serde_json::{Value, json};
 
 use crate::Host;
@@ -31,9 +34,26 @@ fn the_default_is_the_policy_beside_slurm_conf() {
     let host = Host::with("quota.cfg", "USERCFG[a] MAXNODES=4");
     host.squota("check").exits(0).says("quota.cfg: valid, 0 rules, 1 warning (no cluster answers");
 
-    std::fs::write(host.path("quota.json"), "{}").unwrap();
+    fs::write(host.path("quota.json"), "{}").unwrap();
     host.squota("check").exits(1).says("keep one policy file");
     host.squota("check gone.toml").exits(1).says("cannot be read");
+}
+
+#[test]
+fn root_is_warned_of_a_policy_that_slurmctld_cannot_read() {
+    let host = Host::with("quota.toml", "");
+    fs::write(host.path("slurm.conf"), "#SlurmUser=root\nSlurmUser=nobody # as usual\n").unwrap();
+    for program in ["setpriv", "test"] {
+        symlink(format!("/usr/bin/{program}"), host.path(program)).unwrap();
+    }
+    let chmod = |name, mode| fs::set_permissions(host.path(name), Permissions::from_mode(mode));
+    chmod(".", 0o755).and(chmod("quota.toml", 0o644)).unwrap();
+    host.squota("check").exits(0).says("0 warnings");
+
+    chmod("quota.toml", 0o600).unwrap();
+    for arguments in ["check", "check quota.toml"] {
+        host.squota(arguments).says("slurmctld runs as nobody, who cannot read this file");
+    }
 }
 
 #[test]
