@@ -148,10 +148,8 @@ fn follow_policy(watch: &mut PolicyWatch, generation: Generation) {
         (Ok(_), Some(fault)) => {
             log::error(&format!("{fault}\nthe last good policy stays in force"))
         }
-        (Ok(policy), None) => log::info(&format!(
-            "policy in force: on_limit = {}, {} rules",
-            policy.on_limit,
-            policy.rules.len()
-        )),
+        (Ok(policy), None) => {
+            log::info(&format!("policy in force: on_limit = {}", policy.on_limit))
+        }
     }
 }
