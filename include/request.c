@@ -217,11 +217,28 @@ static int set_node_lists(struct sq_request *request, job_desc_msg_t *from)
 	return 0;
 }
 
+/* Slurm refuses longer text in these, but only after the hook, where it could cost seconds. */
+static bool is_too_long(const job_desc_msg_t *from)
+{
+	const size_t most = 1024;
+	const char *texts[] = { from->account, from->partition, from->qos, from->reservation,
+				from->features, from->prefer, from->cpus_per_tres, from->mem_per_tres,
+				from->tres_freq, from->tres_per_job, from->tres_per_node,
+				from->tres_per_socket, from->tres_per_task };
+
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		if (texts[i] && strnlen(texts[i], most + 1) > most)
+			return true;
+	return false;
+}
+
 int sq_request_of_descriptor(sq_descriptor *descriptor, struct sq_request *request)
 {
 	job_desc_msg_t *from = (job_desc_msg_t *) descriptor;
 	int fault;
 
+	if (is_too_long(from))
+		return ESLURM_PATHNAME_TOO_LONG;
 	*request = (struct sq_request){
 		.uid = from->user_id,
 		.gid = from->group_id,
@@ -403,6 +420,8 @@ int sq_request_of_update(sq_descriptor *descriptor, sq_job *job, uint32_t own_ma
 	job_details_t *details = ((job_record_t *) job)->details;
 	int fault = 0;
 
+	if (is_too_long(update))
+		return ESLURM_PATHNAME_TOO_LONG;
 	sq_request_of_job(job, request);
 	if (!IS_JOB_PENDING(((job_record_t *) job)))
 		return 0;

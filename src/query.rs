@@ -22,7 +22,8 @@ pub fn answer(
     caller: u32,
 ) -> Option<Reply> {
     let reply = |line| Some(Reply::refuse(Refuse::ByPolicy).with_raw_line(line));
-    let query = match wire::query(&descriptor.script_after(wire::PREFIX)?) {
+    let (script, operator) = (descriptor.script_after(wire::PREFIX)?, slurm.is_operator(caller));
+    let query = match wire::query(&script, operator) {
         Ok(query) => query,
         Err(cause) => return reply(wire::message(Err::<(), _>(cause))),
     };
@@ -38,7 +39,6 @@ pub fn answer(
     }
 
     let owner = descriptor.request(state.engine.cluster()).ok().map(|(owner, _)| owner);
-    let operator = slurm.is_operator(caller);
     let viewer = Viewer {
         uid: caller,
         gid: owner.as_ref().map_or(u32::MAX, |owner| owner.gid),

@@ -86,6 +86,35 @@ fn a_request_that_cannot_be_read_is_refused_with_the_cause() {
 }
 
 #[test]
+fn text_that_slurm_would_refuse_for_its_length_is_not_read() {
+    // Had the plugin read on, it would have given its own refusal.
+    let cluster = Cluster::with_policy("on_limit = 'hold'\n[user.'*']\ncpus = 1");
+    let alice = cluster.user("alice");
+    let long = |length: usize| "x".repeat(length);
+    alice.sbatch(&format!("-n2 -A {}", long(1024))).refused("QuotaUserCpus");
+    let gres = format!("--gres={}gpu:1", "gpu:1,".repeat(200));
+    for option in [format!("-A {}", long(1025)), format!("-C {}", long(1025)), gres] {
+        alice.sbatch(&format!("-n2 {option}")).failed().says("too long");
+    }
+    let job = alice.sbatch("--begin=tomorrow").accepted();
+    alice.scontrol(&format!("update job={job} NumCPUs=2 Account={}", long(1025))).says("too long");
+}
+
+#[test]
+fn a_query_counts_each_name_once_and_may_not_be_long() {
+    let cluster = Cluster::with_policy("[[rule]]\npartition = 'gpu'\nusers = ['bob']");
+    let alice = cluster.user("alice");
+    let repeated = format!("-u {}alice -p {}gpu", "alice,".repeat(300), "gpu,".repeat(300));
+    let once = alice.squota("-u alice -p gpu --json").says("closed").stdout;
+    assert_eq!(alice.squota(&format!("{repeated} --json")).stdout, once);
+
+    let accounts = |count| (0..count).map(|n| format!("a{n}")).collect::<Vec<_>>().join(",");
+    alice.squota(&format!("-A {}", accounts(256))).succeeded();
+    alice.squota(&format!("-A {}", accounts(257))).failed().says("at most 256 accounts");
+    alice.squota(&format!("-A {}", "x".repeat(20_000))).failed().says("more than 16 KiB");
+}
+
+#[test]
 fn a_users_text_stays_text_in_messages_and_logs() {
     let cluster = Cluster::with_policy("[account.'*']\njobs = 0");
     let alice = cluster.user("alice");
