@@ -171,9 +171,10 @@ fn change(slurm: Write, generation: Generation) -> (bool, bool) {
 }
 
 /// Leaves an ended job so that, if it is requeued, it comes back as any other would: without our
-/// hold or caps.
+/// hold or caps. One that is pinned comes up again when the pin goes.
 fn tidy(slurm: Write, state: &mut State, id: u32) -> bool {
-    let Some(mut record) = slurm.job(id).filter(|record| record.read().status().ended) else {
+    let ended = slurm.job(id).filter(|record| record.read().status().ended);
+    let Some(mut record) = ended.filter(|_| !state.tracker.is_pinned(id)) else {
         return false;
     };
     // Its throttle still binds tasks that have records of their own, until each has been judged.

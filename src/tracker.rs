@@ -72,6 +72,10 @@ impl Tracker {
         self.distrust(id);
     }
 
+    pub fn is_pinned(&self, id: JobId) -> bool {
+        self.pinned.contains_key(&id)
+    }
+
     pub fn has_pins(&self) -> bool {
         !self.pinned.is_empty()
     }
@@ -167,7 +171,14 @@ impl Tracker {
 
     pub fn read(&mut self, slurm: Read, id: JobId) -> Fresh {
         let record = slurm.job(id);
-        let pinned = self.pinned.contains_key(&id);
+        if self.has_pins()
+            && !self.knows(id)
+            && let Some(&cycle) = record.and_then(|task| self.pinned.get(&task.array_id()))
+        {
+            // A task that is split off takes the very record that backfill has queued.
+            self.pinned.insert(id, cycle);
+        }
+        let pinned = self.is_pinned(id);
         let job = record.and_then(|record| record.job(&self.cluster, self.now(), pinned));
         let pending = job.as_ref().and_then(|job| Some((job.controls.held, job.pending()?)));
         let is_watched =

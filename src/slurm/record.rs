@@ -63,6 +63,11 @@ impl<'lock> Record<'lock> {
         unsafe { ffi::sq_job_id(self.0) }
     }
 
+    /// 0 for a job that is no array's.
+    pub fn array_id(self) -> JobId {
+        self.raw(0).array_id
+    }
+
     pub fn fingerprint(self, clocks: Clocks) -> u32 {
         // SAFETY: a live record.
         unsafe { ffi::sq_fingerprint(self.0, clocks) }

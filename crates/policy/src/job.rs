@@ -124,6 +124,10 @@ impl Job {
         }
     }
 
+    pub fn is_pinned(&self) -> bool {
+        self.pending().is_some_and(|pending| pending.pinned)
+    }
+
     pub fn is_in_flight(&self) -> bool {
         IN_FLIGHT_IDS.contains(&self.id)
     }

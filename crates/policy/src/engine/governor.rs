@@ -213,9 +213,7 @@ impl Engine {
             return Step::of([(lift, Hold::Not)].into_iter(), std::slice::from_ref(&entry.job));
         }
         let unit = self.unit(entry.job.id);
-        let left_alone = |job: &Job| {
-            job.controls.waived || job.is_in_flight() || job.pending().is_some_and(|it| it.pinned)
-        };
+        let left_alone = |job: &Job| job.controls.waived || job.is_in_flight() || job.is_pinned();
         if self.ledger.pools.payer(entry.payer).provisional || unit.iter().any(left_alone) {
             return Step::default();
         }

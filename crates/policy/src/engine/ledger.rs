@@ -223,7 +223,10 @@ impl Ledger {
             ready,
             covered: 0,
             wakes: times.into_iter().filter(|&time| time > self.now).min().unwrap_or(0),
-            lined_up: class == Class::Held && !notes.never && (ready || !resting),
+            lined_up: class == Class::Held
+                && !notes.never
+                && !job.is_pinned()
+                && (ready || !resting),
             shares: self.shares.share(&shares, || Arc::new(shares.clone())),
             job,
         };
