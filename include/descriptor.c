@@ -50,6 +50,7 @@ struct sq_update sq_update(sq_descriptor *descriptor)
 		.admin_comment = update->admin_comment,
 		.sets_throttle = update->array_inx && strtoll(update->array_inx, NULL, 10) >= 0,
 		.sets_begin = update->begin_time,
+		.leaves_reservation = update->reservation && !update->reservation[0],
 		.unforeseeable = is_unforeseeable(update),
 	};
 

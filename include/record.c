@@ -4,6 +4,7 @@
 #include "src/slurmctld/acct_policy.h"
 #include "src/slurmctld/fed_mgr.h"
 #include "src/slurmctld/job_scheduler.h"
+#include "src/slurmctld/reservation.h"
 
 #define JOB ((job_record_t *) record)
 
@@ -23,10 +24,16 @@ uint32_t sq_job_id(sq_job *record)
 #define EXPEDITED_REQUEUE 0
 #endif
 
-/* Slurm can requeue it by itself, without the delay in which we judge a requeued job. */
+/*
+ * Slurm can requeue it without the delay in which we judge a requeued job. Many releases also skip
+ * that for `RequeueExit` if a node fails in the epilog, and for a job whose nodes still power up.
+ */
 static bool comes_straight_back(job_record_t *job)
 {
-	return job->bit_flags & (CRON_JOB | EXPEDITED_REQUEUE);
+	bool by_exit_code = slurm_conf.requeue_exit && job->batch_flag &&
+			    (job->exit_code || !IS_JOB_FINISHED(job));
+
+	return (job->bit_flags & (CRON_JOB | EXPEDITED_REQUEUE)) || by_exit_code || IS_JOB_CONFIGURING(job);
 }
 
 static enum sq_phase phase_of(job_record_t *job)
@@ -128,6 +135,7 @@ uint32_t sq_fingerprint(sq_job *record, struct sq_clocks clocks)
 	if (phase == SQ_RUNNING) {
 		mix(&hash, (uint64_t) job->total_cpus << 32 | job->node_cnt);
 		mix(&hash, job->end_time - clocks.draining);
+		mix(&hash, comes_straight_back(job));
 		return hash;
 	}
 	mix(&hash, is_stalled(job));
@@ -246,6 +254,9 @@ struct sq_record sq_record(sq_job *record, int64_t now)
 		.seconds_left = job->end_time - (IS_JOB_SUSPENDED(job) ? job->suspend_time : now),
 		.has_throttle = array,
 		.comes_straight_back = comes_straight_back(job),
+		.is_resized_task = job->array_job_id && job->resize_time,
+		.needs_reservation = job->resv_ptr ? !(job->resv_ptr->flags & RESERVE_FLAG_NO_HOLD_JOBS) :
+						     job->state_reason == WAIT_RESV_DELETED,
 		.array_id = has_left_throttle(job) ? 0 : job->array_job_id,
 		.array_tasks = array ? array->task_cnt : 0,
 		.throttle = array ? array->max_run_tasks : 0,
@@ -319,11 +330,17 @@ static void restore_age(job_record_t *job)
 		details->accrue_time = MIN(details->accrue_time, details->begin_time);
 }
 
-void sq_job_release(sq_job *record, enum sq_holder left_to, uint32_t priority)
+void sq_job_release(sq_job *record, enum sq_holder left_to, uint32_t priority, bool needed_reservation)
 {
 	job_record_t *job = JOB;
 
 	last_job_update = time(NULL);
+	/* Slurm holds the jobs of a reservation that ends, but takes ours to be held already. */
+	if (needed_reservation && !job->resv_ptr && IS_JOB_PENDING(job) && left_to != SQ_HELD_BY_ADMIN) {
+		job->state_reason = WAIT_RESV_DELETED;
+		xfree(job->state_desc);
+		return;
+	}
 	if (left_to != SQ_NOT_HELD) {
 		/* A job that was cancelled while held comes back under this reason if it is requeued. */
 		if (IS_JOB_PENDING(job) || job->state_reason == WAIT_HELD) {
@@ -370,6 +387,30 @@ void sq_job_set_throttle(sq_job *record, uint32_t throttle)
 	last_job_update = time(NULL);
 }
 
+static int count_running_task(void *item, void *array)
+{
+	job_record_t *task = item, *head = array;
+
+	if (task->array_job_id == head->array_job_id && (task->bit_flags & JOB_WAS_RUNNING))
+		head->array_recs->tot_run_tasks++;
+	return 0;
+}
+
+/*
+ * A restart or a reconfigure counts a resized task against its array's throttle again, and its
+ * end does not take it off. Under a cap of one, no other task would ever start.
+ */
+void sq_job_recount_array(sq_job *record)
+{
+	job_record_t *head = find_job_record(JOB->array_job_id);
+
+	if (!head || !head->array_recs || !head->array_recs->tot_run_tasks)
+		return;
+	head->array_recs->tot_run_tasks = 0;
+	list_for_each_ro(job_list, count_running_task, head);
+	last_job_update = time(NULL);
+}
+
 static int is_unlisted(void *partition, void *names)
 {
 	const char *wanted = ((part_record_t *) partition)->name;
@@ -406,6 +447,17 @@ void sq_job_keep_partitions(sq_job *record, const char *names)
 	forget_partition_priorities(job);
 	acct_policy_add_job_submit(job UNLOCKED);
 	last_job_update = time(NULL);
+}
+
+/* As a release does after `RequeueExitHold`, or jobs that depend on it would take it to have failed. */
+void sq_job_forget_exit(sq_job *record)
+{
+#if SINCE(24, 5, 0)
+	job_state_unset_flag(JOB, JOB_SPECIAL_EXIT);
+#else
+	JOB->job_state &= ~JOB_SPECIAL_EXIT;
+#endif
+	JOB->exit_code = 0;
 }
 
 void sq_job_set_begin(sq_job *record, int64_t begin)

@@ -198,7 +198,7 @@ enum sq_hold_change { SQ_HOLD_UNCHANGED, SQ_HOLD_AS_USER, SQ_HOLD_AS_CALLER, SQ_
 struct sq_update {
 	const char *admin_comment;
 	enum sq_hold_change hold;
-	bool sets_throttle, sets_begin, unforeseeable;
+	bool sets_throttle, sets_begin, leaves_reservation, unforeseeable;
 };
 
 struct sq_submission sq_submission(sq_descriptor *descriptor);
@@ -227,7 +227,9 @@ struct sq_record {
 	enum sq_phase phase;
 	enum sq_holder holder;
 	enum sq_dependency dependency;
-	bool stalled, has_throttle, comes_straight_back;
+	bool stalled, has_throttle, comes_straight_back, is_resized_task;
+	/* It is in a reservation whose end would hold it, or has been held by that. */
+	bool needs_reservation;
 	int64_t submitted, begin, seconds_left;
 	uint32_t array_id, array_tasks, throttle, leader, max_nodes, cpus;
 	/* The priority that a release would not work out again; 0 if it would. */
@@ -266,7 +268,9 @@ bool sq_backfill_may_undo_update(sq_job *job, uint32_t fields);
 void sq_job_hold(sq_job *job, const char *text);
 /* The place in the queue that a job held since submission would have had; 0 if age decides it. */
 uint32_t sq_job_take_place(sq_job *job);
-void sq_job_release(sq_job *job, enum sq_holder left_to, uint32_t priority);
+void sq_job_release(sq_job *job, enum sq_holder left_to, uint32_t priority, bool needed_reservation);
+void sq_job_forget_exit(sq_job *job);
+void sq_job_recount_array(sq_job *task);
 void sq_job_set_admin_comment(sq_job *job, const char *text);
 void sq_job_set_max_nodes(sq_job *job, uint32_t max_nodes, bool own_was_open);
 void sq_job_set_throttle(sq_job *job, uint32_t throttle);

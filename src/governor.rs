@@ -177,6 +177,9 @@ fn tidy(slurm: Write, state: &mut State, id: u32) -> bool {
     let Some(mut record) = ended.filter(|_| !state.tracker.is_pinned(id)) else {
         return false;
     };
+    if record.read().status().is_resized_task {
+        record.recount_array();
+    }
     // Its throttle still binds tasks that have records of their own, until each has been judged.
     let tasks: Vec<_> = state.engine.ledger().family(id).map(|entry| entry.job.id).collect();
     let mut writer = Writer::new(slurm, &mut state.tracker);

@@ -88,13 +88,14 @@ pub fn carry_out(record: &mut RecordMut, order: &Order) -> bool {
             log::debug(&format!("holding job {}: {shown}", order.id));
         }
         (true, false) => {
-            record.release(before.person, before.priority);
+            record.release(&before);
             STATS.releases.fetch_add((!status.ended).into(), Relaxed);
             loosened = true;
         }
         (false, false) => {}
     }
     if controls.held {
+        marker.reserved = status.needs_reservation || before.reserved;
         record.hold(shown);
     }
     record.set_marker(&marker);

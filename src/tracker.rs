@@ -37,7 +37,7 @@ pub struct Tracker {
     first_namesakes: Map<u64, JobId>,
     /// Held jobs whose dependencies may have been met.
     pub dependents: BTreeSet<JobId>,
-    /// Ended jobs that still have a marker.
+    /// Ended jobs that still have a marker, or that Slurm may still count against a throttle.
     pub leftovers: BTreeSet<JobId>,
     /// Jobs that have changed during a backfill cycle and stay held until it ends, and that cycle.
     pinned: Map<JobId, i64>,
@@ -202,7 +202,7 @@ impl Tracker {
             if status.ended {
                 record.delay_requeue();
             }
-            if !status.marker.is_empty() {
+            if !status.marker.is_empty() || status.is_resized_task {
                 self.leftovers.insert(id);
             }
         }

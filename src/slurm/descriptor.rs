@@ -41,6 +41,7 @@ pub struct Update {
     pub sets_throttle: bool,
     pub sets_admin_comment: bool,
     pub sets_begin: bool,
+    pub leaves_reservation: bool,
     /// It may change the job's charge in a way that only the record will show.
     pub unforeseeable: bool,
     /// A bit for each step in which Slurm changes the job's size or place.
@@ -106,6 +107,7 @@ impl Descriptor<'_> {
             sets_throttle: raw.sets_throttle,
             sets_admin_comment: !raw.admin_comment.is_null(),
             sets_begin: raw.sets_begin,
+            leaves_reservation: raw.leaves_reservation,
             unforeseeable: raw.unforeseeable,
             fields,
         }

@@ -25,6 +25,9 @@ pub struct Status {
     pub marker: Marker,
     pub uid: u32,
     pub ended: bool,
+    pub is_resized_task: bool,
+    /// It is in a reservation whose end would hold it, or has been held by that.
+    pub needs_reservation: bool,
     pub restarts: u32,
     pub begin: i64,
     /// Whose hold Slurm takes it to be under; ours looks like an administrator's.
@@ -130,6 +133,8 @@ impl<'lock> Record<'lock> {
             marker,
             uid: raw.uid,
             ended: raw.phase == ffi::SQ_ENDED,
+            is_resized_task: raw.is_resized_task,
+            needs_reservation: raw.needs_reservation,
             restarts: raw.restarts,
             begin: raw.begin,
             holder: match raw.holder {
@@ -271,15 +276,28 @@ impl<'lock> RecordMut<'lock> {
         Some(unsafe { ffi::sq_job_take_place(self.0.0) }).filter(|&priority| priority != 0)
     }
 
-    /// Lifts our hold, and leaves a person's.
-    pub fn release(&mut self, left_to: Option<Person>, priority: Option<u32>) {
-        let holder = match left_to {
+    /// Lifts our hold, and leaves any other that the marker shows.
+    pub fn release(&mut self, marker: &Marker) {
+        let holder = match marker.person {
             Some(Person::User) => ffi::SQ_HELD_BY_USER,
             Some(Person::Admin) => ffi::SQ_HELD_BY_ADMIN,
             None => ffi::SQ_NOT_HELD,
         };
         // SAFETY: a record under the write lock.
-        unsafe { ffi::sq_job_release(self.0.0, holder, priority.unwrap_or(0)) }
+        unsafe {
+            ffi::sq_job_release(self.0.0, holder, marker.priority.unwrap_or(0), marker.reserved)
+        }
+    }
+
+    pub fn forget_exit(&mut self) {
+        // SAFETY: a record under the write lock.
+        unsafe { ffi::sq_job_forget_exit(self.0.0) }
+    }
+
+    /// Mends Slurm's count of the running tasks of this task's array. It walks the job list.
+    pub fn recount_array(&mut self) {
+        // SAFETY: a record under the write lock.
+        unsafe { ffi::sq_job_recount_array(self.0.0) }
     }
 
     /// `own` is the user's maximum; 0 is none for both.

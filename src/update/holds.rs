@@ -17,8 +17,9 @@ impl Hook<'_, '_> {
                 return Ok(());
             }
             HoldChange::Release if marker.person == Some(Person::User) => {
-                marker.person = None;
+                (marker.person, marker.reserved) = (None, status.needs_reservation);
                 self.descriptor.swallow_release();
+                self.record.forget_exit();
                 // It must not gain age for the time that its owner held it.
                 let now = self.state.tracker.now();
                 if status.begin < now.into() {
@@ -49,6 +50,10 @@ impl Hook<'_, '_> {
         let mut marker = self.record.read().status().marker;
         if marker.held && self.descriptor.apply_nice(&mut self.record, self.operator) {
             marker.priority = None;
+            self.record.set_marker(&marker);
+        }
+        if marker.reserved && self.update.leaves_reservation {
+            marker.reserved = false;
             self.record.set_marker(&marker);
         }
         if self.update.sets_admin_comment {

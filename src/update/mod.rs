@@ -157,7 +157,7 @@ impl Hook<'_, '_> {
         ));
         let status = self.record.read().status();
         if status.held_by_us() {
-            self.record.set_marker(&Marker { person: None, ..status.marker });
+            self.record.set_marker(&Marker { person: None, reserved: false, ..status.marker });
         }
         let keeps_node_cap = self.update.fields & Update::NODE_FIELDS == 0;
         self.order_unit(self.id, |job| {

@@ -48,7 +48,7 @@ fn stays_out_of_gpu(options: &str, then: impl FnOnce(&User, &Job)) {
         .start();
     let (alice, bob, controller) =
         (cluster.user("alice"), cluster.user("bob"), cluster.controller());
-    let [in_batch, in_gpu] = ["batch", "gpu"].map(|name| {
+    let [_, in_gpu] = ["batch", "gpu"].map(|name| {
         let job = bob.sbatch(&format!("--exclusive -p {name} -t60")).accepted();
         job.wait_for_state("RUNNING");
         job
@@ -63,7 +63,7 @@ fn stays_out_of_gpu(options: &str, then: impl FnOnce(&User, &Job)) {
         then(&alice, &moved);
         in_gpu.cancel();
     });
-    in_batch.cancel();
+    bob.run("scancel -u bob").succeeded();
     let running = cluster.wait_for("it runs", || {
         let nodes = alice.squeue("-h -u alice -t running -o %N").succeeded().stdout;
         (!nodes.is_empty()).then_some(nodes)

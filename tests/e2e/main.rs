@@ -2,6 +2,7 @@
 //! `make e2e ONLY=name` runs some of them.
 
 mod backfill;
+mod by_slurm;
 mod charges;
 mod fairness;
 mod faults;

@@ -1,6 +1,7 @@
 //! What we keep in the `AdminComment` of a job that we hold or cap, so that it outlives a restart.
 //!
-//! Version 1 is `[quota:1 held person=user priority=7 nodes=4 throttle=0 waived=0]`, each word optional.
+//! Version 1 is `[quota:1 held reserved person=user priority=7 nodes=4 throttle=0 waived=0]`,
+//! each word optional.
 
 use std::fmt::Write;
 use std::ops::Range;
@@ -17,6 +18,8 @@ pub enum Person {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Marker {
     pub held: bool,
+    /// It is in a reservation whose end would have held it, but for our hold.
+    pub reserved: bool,
     /// Their hold is put back when ours is lifted.
     pub person: Option<Person>,
     /// The priority to give back on release, where Slurm would not work the same one out again.
@@ -37,6 +40,7 @@ impl Marker {
         for word in comment[span.start + OPENING.len()..span.end - 1].split_whitespace() {
             match word.split_once('=').unwrap_or((word, "")) {
                 ("held", _) => marker.held = true,
+                ("reserved", _) => marker.reserved = true,
                 ("person", "user") => marker.person = Some(Person::User),
                 ("person", _) => marker.person = Some(Person::Admin),
                 ("priority", number) => marker.priority = number.parse().ok(),
@@ -67,9 +71,8 @@ impl Marker {
             text.push(' ');
         }
         text.push_str(OPENING);
-        if self.held {
-            text.push_str(" held");
-        }
+        let flags = [(" held", self.held), (" reserved", self.reserved)];
+        text.extend(flags.iter().filter(|(_, set)| *set).map(|(word, _)| *word));
         match self.person {
             Some(Person::User) => text.push_str(" person=user"),
             Some(Person::Admin) => text.push_str(" person=admin"),
@@ -106,6 +109,7 @@ mod tests {
 
     const FULL: Marker = Marker {
         held: true,
+        reserved: true,
         person: Some(Person::User),
         priority: Some(7),
         max_nodes: Some(4),
@@ -115,7 +119,7 @@ mod tests {
 
     #[test]
     fn version_one_stays_readable() {
-        let stored = "[quota:1 held person=user priority=7 nodes=4 throttle=0 waived=2]";
+        let stored = "[quota:1 held reserved person=user priority=7 nodes=4 throttle=0 waived=2]";
         assert_eq!(Marker::read(stored), FULL);
         assert_eq!(FULL.write(""), stored);
     }
