@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-const SHIM: [&str; 6] = ["allocation", "cluster", "controller", "descriptor", "record", "request"];
+const SHIM: [&str; 7] =
+    ["allocation", "cluster", "controller", "descriptor", "record", "request", "restraint"];
 
 fn main() {
     for input in ["include", "slurm-headers/obtain"] {
