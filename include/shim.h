@@ -261,6 +261,9 @@ bool sq_may_update(sq_job *job, uint32_t uid);
 /* Equal for jobs that a singleton dependency takes to be the same. */
 uint64_t sq_job_name_key(sq_job *job);
 bool sq_job_awaits_namesakes(sq_job *job);
+
+/* restraint.c */
+
 /* Whether the cycle under way could start the job as it was before the change. */
 bool sq_backfill_may_undo_narrowing(sq_job *job);
 bool sq_backfill_may_undo_update(sq_job *job, uint32_t fields);
