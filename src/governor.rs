@@ -181,11 +181,7 @@ fn tidy(slurm: Write, state: &mut State, id: u32) -> bool {
         record.recount_array();
     }
     // Its throttle still binds tasks that have records of their own, until each has been judged.
-    let tasks: Vec<_> = state.engine.ledger().family(id).map(|entry| entry.job.id).collect();
-    let mut writer = Writer::new(slurm, &mut state.tracker);
-    for task in tasks.into_iter().rev() {
-        state.engine.review(task, &mut writer);
-    }
+    state.engine.review_tasks(id, &mut Writer::new(slurm, &mut state.tracker));
     orders::carry_out(&mut record, &Grant::default().order(id));
     true
 }

@@ -104,13 +104,11 @@ impl Hook<'_, '_> {
         if (raised || self.update.sets_begin) && !self.knows_pools(status.uid) {
             self.hold_for_checking(id);
         }
-        // Tasks that have just got records of their own have relied on the old throttle.
-        let tasks = self.state.engine.ledger().family(id).take_while(|_| raised);
-        let tasks: Vec<_> = tasks.map(|task| task.job.id).collect();
         let mut writer = Writer::new(slurm, &mut self.state.tracker);
-        for id in tasks.into_iter().rev().chain([id]) {
-            self.state.engine.review(id, &mut writer);
+        if raised {
+            self.state.engine.review_tasks(id, &mut writer);
         }
+        self.state.engine.review(id, &mut writer);
     }
 
     /// Slurm takes a running task that is resized to have ended, and starts another in its place.
@@ -119,9 +117,12 @@ impl Hook<'_, '_> {
         if self.update.fields & Update::NODE_FIELDS != 0
             && let Some(task) = engine.job(self.id).filter(|task| task.pending().is_none())
             && let Family::Task { array } = task.family
-            && engine.job(array).is_some_and(|array| array.slots() < u32::MAX)
         {
-            self.hold_for_checking(array);
+            if engine.job(array).is_some_and(|array| array.slots() < u32::MAX) {
+                self.hold_for_checking(array);
+            }
+            let mut writer = Writer::new(self.slurm, &mut self.state.tracker);
+            self.state.engine.review_tasks(array, &mut writer);
         }
     }
 

@@ -246,6 +246,23 @@ fn a_resized_task_does_not_let_its_array_start_one_more() {
 }
 
 #[test]
+fn nor_a_task_whose_place_under_the_throttle_went_to_another() {
+    let cluster = Cluster::with_policy("[user.'*']\njobs = 1");
+    let alice = cluster.user("alice");
+    let array = alice.sbatch(&format!("{LATER} -N2 --array=1-3")).accepted();
+    // Task 3 gets a record of its own, which has the one place until task 1 starts.
+    update(&alice, &array.task(3), "Nice=100").succeeded();
+    update(&alice, &array, "StartTime=now").succeeded();
+    array.task(1).wait_for_state("RUNNING");
+    array.task(3).wait_for_reason("QuotaUserJobs");
+
+    update(&alice, &array.task(1), "NumNodes=1").succeeded();
+    array.task(1).finish();
+    cluster.let_jobs_end();
+    array.task(3).wait_for_end();
+}
+
+#[test]
 fn a_merge_is_judged_on_the_job_that_grows() {
     if slurm_version() > (24, 11) {
         // In 25.11 and 26.05 slurmctld dies of a merge, with or without the plugin.

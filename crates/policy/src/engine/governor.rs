@@ -116,6 +116,15 @@ impl Engine {
         }
     }
 
+    /// Likewise an array's tasks that have records of their own, before its throttle lets more start.
+    pub fn review_tasks(&mut self, array: JobId, records: &mut impl Records) {
+        let pending = self.ledger.family(array).filter(|task| task.class != Class::Running);
+        let tasks: Vec<_> = pending.map(|task| task.job.id).collect();
+        for task in tasks.into_iter().rev() {
+            self.review(task, records);
+        }
+    }
+
     /// Whether a review would hold the job or narrow it further.
     pub fn would_restrain(&mut self, id: JobId) -> bool {
         let unit = self.unit(id);

@@ -51,6 +51,8 @@ pub struct Engine {
     agenda: Agenda,
     /// Arrays and heterogeneous jobs whose shares no longer match their other records.
     unsettled: Set<JobId>,
+    /// Arrays of which a task has started, perhaps in the place that another's record had.
+    started: Set<JobId>,
     /// Jobs that were filed when the nodes or partitions were otherwise.
     outdated: Vec<JobId>,
     /// Since when idle nodes have covered each waiting job, and when that was last looked at.
@@ -151,7 +153,13 @@ impl Engine {
         if former != job.id {
             self.forget(job.id);
         }
-        if let Some(before) = self.ledger.unfile(former) {
+        let before = self.ledger.unfile(former);
+        if let (Family::Task { array }, None) = (job.family, job.pending())
+            && before.as_ref().is_none_or(|entry| entry.class != Class::Running)
+        {
+            self.started.insert(array);
+        }
+        if let Some(before) = before {
             let was = &before.job;
             notes = before.notes;
             let as_before = (was.age(), &was.owner, &was.request, &was.phase, was.controls.held)
@@ -234,6 +242,21 @@ impl Engine {
             for id in members {
                 self.ledger.refile(id, |_| ());
             }
+        }
+        while let Some(array) = self.started.pop() {
+            self.review_overtaken_tasks(array);
+        }
+    }
+
+    /// A pending task with a record of its own stands in a place under its array's throttle, which
+    /// Slurm may give to another. Then only the throttle holds it back, and that can be lifted.
+    fn review_overtaken_tasks(&mut self, array: JobId) {
+        let pools = &self.ledger.pools;
+        let loads = self.ledger.task_loads(array);
+        let mut gauges = loads.flat_map(|(shares, _)| pools.gauges_of(shares));
+        if gauges.any(|id| pools.gauges[id].is_exceeded()) {
+            let waits = |task: &&Entry| matches!(task.class, Class::Waiting | Class::Dormant);
+            self.ledger.family(array).filter(waits).for_each(|task| self.agenda.note(&task.job));
         }
     }
 

@@ -62,6 +62,12 @@ pub struct Gauge {
     pub reservation: Option<Reservation>,
 }
 
+impl Gauge {
+    pub fn is_exceeded(&self) -> bool {
+        self.bound.hard.is_some_and(|hard| self.used > hard.into())
+    }
+}
+
 /// The oldest held job that has failed a gauge. Younger jobs must leave it its amount.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reservation {

@@ -123,7 +123,7 @@ impl Preview {
         }
         for pool in after.pools.all() {
             let gauges = after.pools.gauges[pool.gauges.clone()].iter();
-            let over = gauges.filter(|it| it.bound.hard.is_some_and(|hard| it.used > hard.into()));
+            let over = gauges.filter(|it| it.is_exceeded());
             diff.exceeded.extend(over.map(|gauge| Row::of(pool, gauge)));
         }
         Ok(diff)
