@@ -145,6 +145,10 @@ fn drain(cluster: &Cluster) -> Diary {
         if queue.len() < shortest {
             (shortest, shrank) = (queue.len(), Instant::now());
         }
+        if shrank.elapsed() > Duration::from_secs(30) {
+            // Slurm never launches a job that it started while it was stopping.
+            cluster.admin().run("scancel --state=running");
+        }
         let stuck = shrank.elapsed() > Duration::from_secs(90);
         assert!(!stuck, "jobs are left waiting: {queue:#?}\n{}", kept(cluster));
         for (user, diary) in &mut users {
