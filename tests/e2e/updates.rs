@@ -251,12 +251,14 @@ fn nor_a_task_whose_place_under_the_throttle_went_to_another() {
     let alice = cluster.user("alice");
     let array = alice.sbatch(&format!("{LATER} -N2 --array=1-3")).accepted();
     // Task 3 gets a record of its own, which has the one place until task 1 starts.
-    update(&alice, &array.task(3), "Nice=100").succeeded();
+    alice.scontrol(&format!("hold {}", array.task(3))).succeeded();
     update(&alice, &array, "StartTime=now").succeeded();
     array.task(1).wait_for_state("RUNNING");
     array.task(3).wait_for_reason("QuotaUserJobs");
 
+    alice.scontrol(&format!("release {}", array.task(3))).succeeded();
     update(&alice, &array.task(1), "NumNodes=1").succeeded();
+    assert_eq!(array.task(3).reason(), "QuotaUserJobs");
     array.task(1).finish();
     cluster.let_jobs_end();
     array.task(3).wait_for_end();
