@@ -129,10 +129,13 @@ fn storm(on_limit: &str) {
 /// job that waits for room under a limit: each of those has to be released unprompted.
 fn drain(cluster: &Cluster) -> Diary {
     let mut users = USERS.map(|name| (cluster.user(name), Diary::default()));
-    // Our reason hides an owner's hold on the same job.
-    for (user, _) in &users {
-        user.run("squeue --me -h -r -t PD -o %i | xargs -rn1 scontrol release");
-    }
+    // Our reason hides a hold by the owner or by Slurm on the same job. This lifts none of ours.
+    let lift_other_holds = || {
+        for name in USERS {
+            cluster.user(name).run("squeue --me -h -r -t PD -o %i | xargs -rn1 scontrol release");
+        }
+    };
+    lift_other_holds();
     let (mut shortest, mut shrank) = (usize::MAX, Instant::now());
     loop {
         let queue = cluster.queue();
@@ -148,6 +151,8 @@ fn drain(cluster: &Cluster) -> Diary {
         if shrank.elapsed() > Duration::from_secs(30) {
             // Slurm never launches a job that it started while it was stopping.
             cluster.admin().run("scancel --state=running");
+            // Slurm holds an impossible job again, which then yields and rests for minutes.
+            lift_other_holds();
         }
         let stuck = shrank.elapsed() > Duration::from_secs(90);
         assert!(!stuck, "jobs are left waiting: {queue:#?}\n{}", kept(cluster));
