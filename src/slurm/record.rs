@@ -239,6 +239,7 @@ impl<'lock> Record<'lock> {
             },
             nodes: shares.iter().map(|share| (share.node, capacity(share))).collect(),
             seconds_left: raw.seconds_left.try_into().unwrap_or(0),
+            open_ended: !raw.has_time_limit,
         }
     }
 }

@@ -107,6 +107,9 @@ fn why_names_the_limit_the_jobs_in_the_way_and_the_remedy() {
         (running.id.clone(), &json!("alice"))
     );
     assert!((3000..=3600).contains(&in_the_way["seconds_left"].as_u64().unwrap()));
+    cluster.admin().scontrol(&format!("update job={running} TimeLimit=UNLIMITED")).succeeded();
+    let why = json_of(cluster.admin().squota(&format!("why {} --json", held.id)));
+    assert_eq!(why["obstacles"][0]["jobs"][0]["seconds_left"], Value::Null);
 
     let later = erin.sbatch("--begin=tomorrow").accepted();
     later.wait_for_reason("BeginTime");

@@ -61,6 +61,8 @@ pub struct Allocation {
     pub total: Capacity,
     pub nodes: Box<[(u32, Capacity)]>,
     pub seconds_left: u64,
+    /// It has no time limit, and `seconds_left` is what is left of the year that Slurm then plans for.
+    pub open_ended: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -140,8 +140,7 @@ fn obstacle(ledger: &Ledger, breach: &Breach, viewer: &Viewer) -> Obstacle {
 
 fn seconds_left(entry: &Entry) -> Option<u64> {
     match &entry.job.phase {
-        Phase::Running(allocation) => Some(allocation.seconds_left),
-        Phase::Pending(_) => None,
+        Phase::Running(given) if !given.open_ended => Some(given.seconds_left),
+        _ => None,
     }
-    .filter(|&seconds| seconds != crate::charge::ENDLESS)
 }

@@ -322,6 +322,7 @@ impl World {
                 total,
                 nodes: (0..nodes as u32).map(|node| ((job.id + node) % NODES, each)).collect(),
                 seconds_left: u64::from(minutes) * if widest { 60 } else { 20 },
+                open_ended: false,
             };
             let request = Arc::new(Request {
                 partitions: [name.clone()].into_iter().collect(),
