@@ -41,11 +41,16 @@ static enum sq_holder holder_of(job_record_t *job)
 {
 	if (job->priority)
 		return SQ_NOT_HELD;
-	/* The reasons for which Slurm lets the owner set the job going again. */
-	return job->state_reason == WAIT_HELD_USER || job->state_reason == WAIT_RESV_DELETED ||
-			       job->state_reason == FAIL_BAD_CONSTRAINTS ?
-		       SQ_HELD_BY_USER :
-		       SQ_HELD_BY_ADMIN;
+	switch (job->state_reason) {
+	/* The reasons for which Slurm lets the owner release it. */
+	case WAIT_HELD_USER:
+	case WAIT_RESV_DELETED:
+		return SQ_HELD_BY_USER;
+	case FAIL_BAD_CONSTRAINTS:
+		return SQ_HELD_FOR_CONSTRAINTS;
+	default:
+		return SQ_HELD_BY_ADMIN;
+	}
 }
 
 static bool is_stalled(job_record_t *job)

@@ -219,7 +219,7 @@ uint32_t sq_update_merges_into(sq_descriptor *update, sq_job *job);
 /* record.c */
 
 enum sq_phase { SQ_PENDING, SQ_RUNNING, SQ_ENDED };
-enum sq_holder { SQ_NOT_HELD, SQ_HELD_BY_USER, SQ_HELD_BY_ADMIN };
+enum sq_holder { SQ_NOT_HELD, SQ_HELD_BY_USER, SQ_HELD_BY_ADMIN, SQ_HELD_FOR_CONSTRAINTS };
 enum sq_dependency { SQ_DEPENDENCY_MET, SQ_DEPENDENCY_OPEN, SQ_DEPENDENCY_FAILED };
 
 struct sq_record {

@@ -140,6 +140,7 @@ impl<'lock> Record<'lock> {
             holder: match raw.holder {
                 ffi::SQ_HELD_BY_USER => Some(Person::User),
                 ffi::SQ_HELD_BY_ADMIN => Some(Person::Admin),
+                ffi::SQ_HELD_FOR_CONSTRAINTS => Some(Person::Scheduler),
                 _ => None,
             },
             fixed_priority: (raw.fixed_priority != 0).then_some(raw.fixed_priority),
@@ -282,6 +283,7 @@ impl<'lock> RecordMut<'lock> {
         let holder = match marker.person {
             Some(Person::User) => ffi::SQ_HELD_BY_USER,
             Some(Person::Admin) => ffi::SQ_HELD_BY_ADMIN,
+            Some(Person::Scheduler) => ffi::SQ_HELD_FOR_CONSTRAINTS,
             None => ffi::SQ_NOT_HELD,
         };
         // SAFETY: a record under the write lock.

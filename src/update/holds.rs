@@ -9,14 +9,21 @@ impl Hook<'_, '_> {
     /// While we hold a job its record has no room for another hold, so the marker keeps a person's.
     pub(super) fn note_persons_hold(&mut self) -> Result<(), Reply> {
         let status = self.record.read().status();
-        let Some(change) = self.update.hold.filter(|_| status.held_by_us()) else { return Ok(()) };
         let mut marker = status.marker;
+        if !status.held_by_us() {
+            return Ok(());
+        }
+        let by_scheduler = marker.person.take_if(|person| *person == Person::Scheduler).is_some();
+        let Some(change) = self.update.hold else {
+            self.record.set_marker(&marker);
+            return Ok(());
+        };
         match change {
             HoldChange::Release if self.operator => {
                 self.waive("released");
                 return Ok(());
             }
-            HoldChange::Release if marker.person == Some(Person::User) => {
+            HoldChange::Release if by_scheduler || marker.person == Some(Person::User) => {
                 (marker.person, marker.reserved) = (None, status.needs_reservation);
                 self.descriptor.swallow_release();
                 self.record.forget_exit();

@@ -106,3 +106,28 @@ fn a_job_released_from_requeue_exit_hold_has_not_failed_while_it_waits_its_turn(
     other.finish();
     failed.wait_for_state("RUNNING");
 }
+
+#[test]
+fn a_job_with_bad_constraints_says_so_again_after_it_has_yielded_and_an_update_mends_it() {
+    let cluster = Cluster::with_policy(ONE_JOB);
+    let alice = cluster.user("alice");
+    let odd = alice.sbatch("--begin=now+600").accepted();
+    let update = |fields: &str| alice.scontrol(&format!("update job={odd} {fields}")).succeeded();
+    let yield_to_another = || {
+        update("MinTmpDiskNode=99999999 StartTime=now");
+        odd.wait_for_reason("BadConstraints");
+        let other = alice.sbatch("").accepted();
+        other.wait_for_state("RUNNING");
+        odd.wait_for_reason("QuotaUserJobs");
+        other
+    };
+    yield_to_another().finish();
+    odd.wait_for_reason("BadConstraints");
+    assert_eq!(odd.field("AdminComment"), "");
+
+    let other = yield_to_another();
+    update("MinTmpDiskNode=0");
+    assert_eq!(odd.reason(), "QuotaUserJobs");
+    other.finish();
+    odd.wait_for_state("RUNNING");
+}

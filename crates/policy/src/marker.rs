@@ -13,6 +13,8 @@ const OPENING: &str = "[quota:1";
 pub enum Person {
     User,
     Admin,
+    /// For `BadConstraints`. Any update lifts it, and the scheduler then tries again.
+    Scheduler,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,6 +44,7 @@ impl Marker {
                 ("held", _) => marker.held = true,
                 ("reserved", _) => marker.reserved = true,
                 ("person", "user") => marker.person = Some(Person::User),
+                ("person", "scheduler") => marker.person = Some(Person::Scheduler),
                 ("person", _) => marker.person = Some(Person::Admin),
                 ("priority", number) => marker.priority = number.parse().ok(),
                 ("nodes", number) => marker.max_nodes = number.parse().ok(),
@@ -76,6 +79,7 @@ impl Marker {
         match self.person {
             Some(Person::User) => text.push_str(" person=user"),
             Some(Person::Admin) => text.push_str(" person=admin"),
+            Some(Person::Scheduler) => text.push_str(" person=scheduler"),
             None => {}
         }
         let numbers = [

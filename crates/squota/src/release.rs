@@ -120,7 +120,7 @@ impl<'a> Record<'a> {
             let (verb, tally) = match marker.person {
                 Some(Person::User) => ("uhold", &mut outcome.left_held),
                 Some(Person::Admin) => ("hold", &mut outcome.left_held),
-                None => ("release", &mut outcome.released),
+                Some(Person::Scheduler) | None => ("release", &mut outcome.released),
             };
             slurm::run("scontrol", &[verb, &self.id])?;
             *tally += 1;

@@ -15,7 +15,7 @@ const JOBS_SEARCHED: usize = 2000;
 pub struct Why {
     /// Held by us.
     pub held: bool,
-    /// Held by its owner or an admin, with or without us.
+    /// Held by its owner, an admin or Slurm, with or without us.
     pub held_by_person: bool,
     /// An operator let it past the limits.
     pub waived: bool,
