@@ -4,8 +4,16 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-const SHIM: [&str; 7] =
-    ["allocation", "cluster", "controller", "descriptor", "record", "request", "restraint"];
+const SHIM: [&str; 8] = [
+    "allocation",
+    "cluster",
+    "controller",
+    "descriptor",
+    "record",
+    "request",
+    "restraint",
+    "update",
+];
 
 fn main() {
     for input in ["include", "slurm-headers/obtain"] {

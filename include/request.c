@@ -1,17 +1,7 @@
-/* What a job asks for, read from a submission, a record, or a record with an update laid over it. */
-#include "private.h"
+/* What a job asks for, read from a submission or a record. */
+#include "request.h"
 
 #include "src/slurmctld/reservation.h"
-
-static uint32_t given32(uint32_t value)
-{
-	return value >= NO_VAL ? 0 : value;
-}
-
-static uint16_t given16(uint16_t value)
-{
-	return value >= NO_VAL16 ? 0 : value;
-}
 
 static uint32_t or_unset32(uint32_t value)
 {
@@ -21,11 +11,6 @@ static uint32_t or_unset32(uint32_t value)
 static uint16_t or_unset16(uint16_t value)
 {
 	return value ? value : NO_VAL16;
-}
-
-static bool is_text(const char *text)
-{
-	return text && text[0];
 }
 
 static uint16_t spare_cores(uint16_t core_spec)
@@ -39,12 +24,6 @@ static bool has_own_layout(uint32_t distribution)
 	return distribution == SLURM_DIST_PLANE || distribution == SLURM_DIST_ARBITRARY;
 }
 
-/* Slurm first tries `--prefer` in place of the constraint, so then the constraint rules no node out. */
-static const char *binding_constraint(const char *features, const char *preferred)
-{
-	return is_text(preferred) ? NULL : features;
-}
-
 /* A reservation of cores may have only a few on each node. A list of reservations may include one. */
 static bool may_reserve_cores(char *name)
 {
@@ -53,14 +32,7 @@ static bool may_reserve_cores(char *name)
 	return is_text(name) && (!reservation || reservation->core_bitmap);
 }
 
-static void set_time(struct sq_request *request, uint32_t minutes)
-{
-	request->time = minutes == NO_VAL ? SQ_TIME_DEFAULT :
-			minutes == INFINITE ? SQ_TIME_UNLIMITED : SQ_TIME_MINUTES;
-	request->minutes = given32(minutes);
-}
-
-static int set_nodes(char *names, void **view, void **own)
+int set_nodes(char *names, void **view, void **own)
 {
 	bitstr_t *bitmap = NULL;
 	int fault = is_text(names) ? names_to_bitmap(names, &bitmap) : 0;
@@ -73,7 +45,7 @@ static int set_nodes(char *names, void **view, void **own)
  * Has Slurm's own parser read the GRES options, on copies, so that no spelling that it honours
  * goes uncharged. It also works out the task and node counts that they imply.
  */
-static int set_gres(struct sq_request *request, job_desc_msg_t *from, void *earlier)
+int set_gres(struct sq_request *request, job_desc_msg_t *from, void *earlier)
 {
 	uint32_t tasks = or_unset32(request->tasks), min_cpus = or_unset32(request->min_cpus);
 	uint32_t min_nodes = or_unset32(request->min_nodes), max_nodes = or_unset32(request->max_nodes);
@@ -114,12 +86,6 @@ static int set_gres(struct sq_request *request, job_desc_msg_t *from, void *earl
 	return fault;
 }
 
-static bool names_gres(const job_desc_msg_t *from)
-{
-	return from->cpus_per_tres || from->mem_per_tres || from->tres_per_job ||
-	       from->tres_per_node || from->tres_per_socket || from->tres_per_task;
-}
-
 static part_record_t *first_partition(const char *names)
 {
 	char *first = xstrndup(names, names ? strcspn(names, ",") : 0);
@@ -154,7 +120,7 @@ static void set_time_from_limits(struct sq_request *request, part_record_t *part
 }
 
 /* The account that Slurm will record. Without enforcement, one with no association becomes the default. */
-static void set_account(struct sq_request *request, job_desc_msg_t *from, bool submitting)
+void set_account(struct sq_request *request, job_desc_msg_t *from, bool submitting)
 {
 	assoc_mgr_lock_t locks = { .assoc = READ_LOCK, .qos = READ_LOCK, .tres = READ_LOCK,
 				   .user = READ_LOCK };
@@ -185,7 +151,7 @@ static void set_account(struct sq_request *request, job_desc_msg_t *from, bool s
 	assoc_mgr_unlock(&locks);
 }
 
-static const char *default_partition(char *reservation_name)
+const char *default_partition(char *reservation_name)
 {
 	slurmctld_resv_t *reservation = is_text(reservation_name) ? find_resv_name(reservation_name) : NULL;
 	part_record_t *partition = reservation && reservation->part_ptr ? reservation->part_ptr :
@@ -218,7 +184,7 @@ static int set_node_lists(struct sq_request *request, job_desc_msg_t *from)
 }
 
 /* Slurm refuses longer text in these, but only after the hook, where it could cost seconds. */
-static bool is_too_long(const job_desc_msg_t *from)
+bool is_too_long(const job_desc_msg_t *from)
 {
 	const size_t most = 1024;
 	const char *texts[] = { from->account, from->partition, from->qos, from->reservation,
@@ -346,117 +312,6 @@ void sq_request_of_job(sq_job *record, struct sq_request *request)
 	set_time(request, job->time_limit);
 	if (request->time == SQ_TIME_DEFAULT)
 		request->time = SQ_TIME_UNSET;
-}
-
-uint32_t sq_update_fields(sq_descriptor *descriptor)
-{
-	job_desc_msg_t *update = (job_desc_msg_t *) descriptor;
-
-	return (update->partition || update->account ? SQ_FIELD_PLACE : 0) |
-	       (update->min_nodes < NO_VAL || update->max_nodes != NO_VAL ? SQ_FIELD_NODES : 0) |
-	       (update->min_cpus != NO_VAL ? SQ_FIELD_CPUS : 0) |
-	       (given16(update->pn_min_cpus) ? SQ_FIELD_CPUS_PER_NODE : 0) |
-	       (update->cpus_per_task != NO_VAL16 ? SQ_FIELD_CPUS_PER_TASK : 0) |
-	       (update->num_tasks != NO_VAL ? SQ_FIELD_TASKS : 0) |
-	       (update->time_limit != NO_VAL || update->end_time ? SQ_FIELD_TIME : 0) |
-	       (update->pn_min_memory != NO_VAL64 ? SQ_FIELD_MEMORY : 0) |
-	       (update->pn_min_tmp_disk != NO_VAL ? SQ_FIELD_TMP_DISK : 0) |
-	       (names_gres(update) ? SQ_FIELD_GRES : 0) |
-	       (update->req_nodes ? SQ_FIELD_REQUIRED : 0) |
-	       (update->exc_nodes ? SQ_FIELD_EXCLUDED : 0) |
-	       (update->features || update->prefer ? SQ_FIELD_CONSTRAINT : 0) |
-	       (update->reservation ? SQ_FIELD_RESERVATION : 0) |
-	       (update->shared != NO_VAL16 || update->core_spec != NO_VAL16 ? SQ_FIELD_SHARING : 0) |
-	       (update->ntasks_per_node != NO_VAL16 || update->ntasks_per_socket != NO_VAL16 ?
-			SQ_FIELD_LAYOUT : 0);
-}
-
-static void update_counts(struct sq_request *request, job_desc_msg_t *update, uint32_t fields)
-{
-	if ((fields & SQ_FIELD_NODES) && update->min_nodes < NO_VAL)
-		request->min_nodes = update->min_nodes;
-	if ((fields & SQ_FIELD_NODES) && update->max_nodes != NO_VAL)
-		request->max_nodes = given32(update->max_nodes);
-	if (fields & SQ_FIELD_CPUS)
-		request->min_cpus = given32(update->min_cpus);
-	if (fields & SQ_FIELD_CPUS_PER_NODE)
-		request->min_cpus_per_node = update->pn_min_cpus;
-	/* Slurm works the total out from it, unless that is given too. */
-	if ((fields & SQ_FIELD_CPUS_PER_NODE) && update->min_cpus == NO_VAL)
-		request->min_cpus = MAX(request->min_cpus, update->pn_min_cpus * request->min_nodes);
-	if (fields & SQ_FIELD_CPUS_PER_TASK)
-		request->cpus_per_task = given16(update->cpus_per_task);
-	if (fields & SQ_FIELD_TASKS)
-		request->tasks = given32(update->num_tasks);
-	if ((fields & SQ_FIELD_LAYOUT) && update->ntasks_per_node != NO_VAL16)
-		request->tasks_per_node = given16(update->ntasks_per_node);
-	if ((fields & SQ_FIELD_LAYOUT) && update->ntasks_per_socket != NO_VAL16)
-		request->tasks_per_socket = given16(update->ntasks_per_socket);
-}
-
-/* Up to 22.05 an update adds to the parsed GRES; later it replaces an option and all are parsed again. */
-static int update_gres(struct sq_request *request, job_desc_msg_t *update, job_record_t *job)
-{
-#if SINCE(23, 2, 0)
-	job_desc_msg_t merged = {
-		.cpus_per_tres = update->cpus_per_tres ?: job->cpus_per_tres,
-		.mem_per_tres = update->mem_per_tres ?: job->mem_per_tres,
-		.tres_per_job = update->tres_per_job ?: job->tres_per_job,
-		.tres_per_node = update->tres_per_node ?: job->tres_per_node,
-		.tres_per_socket = update->tres_per_socket ?: job->tres_per_socket,
-		.tres_per_task = update->tres_per_task ?: job->tres_per_task,
-	};
-
-	return set_gres(request, &merged, NULL);
-#else
-	return set_gres(request, update, job->gres_list_req);
-#endif
-}
-
-int sq_request_of_update(sq_descriptor *descriptor, sq_job *job, uint32_t own_max_nodes,
-			 uint32_t fields, struct sq_request *request)
-{
-	job_desc_msg_t *update = (job_desc_msg_t *) descriptor;
-	job_details_t *details = ((job_record_t *) job)->details;
-	int fault = 0;
-
-	if (is_too_long(update))
-		return ESLURM_PATHNAME_TOO_LONG;
-	sq_request_of_job(job, request);
-	if (!IS_JOB_PENDING(((job_record_t *) job)))
-		return 0;
-	request->max_nodes = own_max_nodes;
-	update_counts(request, update, fields);
-	if ((fields & SQ_FIELD_PLACE) && update->partition) {
-		request->partitions = is_text(update->partition) ? update->partition :
-								   default_partition(NULL);
-		request->unrouted = true;
-	}
-	if ((fields & SQ_FIELD_PLACE) && update->account) {
-		job_desc_msg_t named = { .account = is_text(update->account) ? update->account : NULL };
-
-		set_account(request, &named, false);
-	}
-	if ((fields & SQ_FIELD_TIME) && update->time_limit != NO_VAL)
-		set_time(request, update->time_limit);
-	if (fields & SQ_FIELD_MEMORY)
-		request->memory = memory_of(update->pn_min_memory);
-	if (fields & SQ_FIELD_TMP_DISK)
-		request->tmp_disk = given32(update->pn_min_tmp_disk);
-	if (fields & SQ_FIELD_CONSTRAINT)
-		request->constraint = binding_constraint(update->features ?: details->features,
-							 update->prefer ?: details->prefer);
-	if (fields & SQ_FIELD_RESERVATION)
-		request->in_reservation = is_text(update->reservation);
-	if ((fields & SQ_FIELD_SHARING) && (update->shared == JOB_SHARED_NONE || given16(update->core_spec)))
-		request->exclusive = true;
-	if (fields & SQ_FIELD_REQUIRED)
-		fault = set_nodes(update->req_nodes, &request->required_nodes, &request->own_required_nodes);
-	if (!fault && (fields & SQ_FIELD_EXCLUDED))
-		fault = set_nodes(update->exc_nodes, &request->excluded_nodes, &request->own_excluded_nodes);
-	if (!fault && (fields & SQ_FIELD_GRES))
-		fault = update_gres(request, update, (job_record_t *) job);
-	return fault;
 }
 
 void sq_request_free(struct sq_request *request)

@@ -140,10 +140,8 @@ struct sq_request {
 	void *own_required_nodes, *own_excluded_nodes, *own_gres;
 };
 
-/* These return 0, or the error with which Slurm will refuse the request. */
+/* Returns 0, or the error with which Slurm will refuse the request. */
 int sq_request_of_descriptor(sq_descriptor *descriptor, struct sq_request *request);
-int sq_request_of_update(sq_descriptor *update, sq_job *job, uint32_t own_max_nodes,
-			 uint32_t fields, struct sq_request *request);
 void sq_request_of_job(sq_job *job, struct sq_request *request);
 void sq_request_free(struct sq_request *request);
 
@@ -155,6 +153,8 @@ struct sq_other_gres {
 
 size_t sq_gpus(const struct sq_request *request, struct sq_gpu *gpus, size_t room,
 	       struct sq_other_gres *other);
+
+/* update.c */
 
 /* What Slurm applies as one step of an update, which can fail between any two. */
 enum sq_field {
@@ -177,6 +177,9 @@ enum sq_field {
 };
 
 uint32_t sq_update_fields(sq_descriptor *update);
+/* Returns 0, or the error with which Slurm will refuse the update. */
+int sq_request_of_update(sq_descriptor *update, sq_job *job, uint32_t own_max_nodes,
+			 uint32_t fields, struct sq_request *request);
 
 /* descriptor.c */
 
