@@ -19,24 +19,29 @@ const OPTIONAL_PATIENCE: Duration = Duration::from_secs(2);
 #[error("the controller does not run the quota plugin: JobSubmitPlugins lacks quota")]
 pub struct NoPlugin;
 
-/// Where `slurm.conf` is, if this host has one.
-pub fn conf_folder() -> Option<PathBuf> {
+fn named_conf_file() -> Option<PathBuf> {
+    env::var_os("SLURM_CONF").filter(|file| !file.is_empty()).map(PathBuf::from)
+}
+
+/// `slurm.conf`, if this host has one.
+fn conf_file() -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let beside_sbatch = env::split_paths(&path).find(|folder| folder.join("sbatch").exists());
     let usual = [beside_sbatch.and_then(|bin| Some(bin.parent()?.join("etc")))]
         .into_iter()
         .flatten()
         .chain(["/etc/slurm", "/etc/slurm-llnl", "/run/slurm/conf"].map(PathBuf::from));
-    match env::var_os("SLURM_CONF").filter(|file| !file.is_empty()) {
-        Some(file) => std::path::absolute(file).ok()?.parent().map(Path::to_owned),
-        None => usual.into_iter().find(|folder| folder.join("slurm.conf").exists()),
-    }
+    named_conf_file()
+        .or_else(|| usual.map(|folder| folder.join("slurm.conf")).find(|file| file.exists()))
+}
+
+pub fn conf_folder() -> Option<PathBuf> {
+    std::path::absolute(conf_file()?).ok()?.parent().map(Path::to_owned)
 }
 
 /// As this host's `slurm.conf` has it, which needs no controller.
 pub fn slurm_user() -> Option<String> {
-    let named = env::var_os("SLURM_CONF").filter(|file| !file.is_empty()).map(PathBuf::from);
-    let conf = fs::read(named.or_else(|| Some(conf_folder()?.join("slurm.conf")))?).ok()?;
+    let conf = fs::read(conf_file()?).ok()?;
     String::from_utf8_lossy(&conf).lines().rev().find_map(|line| {
         let (key, value) = line.split('#').next()?.split_once('=')?;
         key.trim().eq_ignore_ascii_case("SlurmUser").then(|| value.trim().to_owned())
@@ -106,7 +111,7 @@ pub fn partitions() -> Option<Vec<String>> {
 
 fn command(program: &str) -> Result<Command> {
     // Slurm's commands would wait a minute for the file to appear.
-    if let Some(file) = env::var_os("SLURM_CONF").filter(|file| !file.is_empty()) {
+    if let Some(file) = named_conf_file() {
         fs::metadata(&file).with_context(|| format!("SLURM_CONF names {}", file.display()))?;
     }
     let mut command = Command::new(program);
