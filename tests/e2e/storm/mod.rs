@@ -16,7 +16,7 @@ use std::{env, thread};
 
 use crate::setting;
 use checker::{Amount, Limit, Peak, Run};
-use quota_sandbox::Cluster;
+use quota_sandbox::{Cluster, QueueEntry};
 use users::Diary;
 
 const USERS: [&str; 5] = ["alice", "bob", "carol", "dave", "erin"];
@@ -102,6 +102,8 @@ fn storm(on_limit: &str) {
         users.into_iter().map(|user| user.join().unwrap()).fold(Diary::default(), Diary::merge)
     });
     let diary = diary.merge(drain(&cluster));
+    let left = cluster.admin().squeue("-h -t PD -O JobArrayID,UserName,Reason:40,Admin_Comment:80");
+    let left = left.succeeded().stdout;
 
     let finished = cluster.completion_log();
     let runs = checker::runs(&finished);
@@ -114,6 +116,7 @@ fn storm(on_limit: &str) {
 
     let passed: Vec<_> = peaks.iter().filter(|peak| peak.is_over()).map(Peak::to_string).collect();
     assert!(passed.is_empty(), "hard limits were passed: {passed:#?}\n{}", kept(&cluster));
+    assert!(left.is_empty(), "jobs are left waiting:\n{left}{}", kept(&cluster));
     assert!(peaks.iter().any(Peak::is_at_limit), "the storm reached no limit");
     assert!(!cluster.log().contains("quota: panic"), "{}", kept(&cluster));
     assert!(all > 0, "the log names no hold, so none can be counted");
@@ -125,7 +128,7 @@ fn storm(on_limit: &str) {
     }
 }
 
-/// Waits for the queue to empty. Owners undo what they did to keep a job back, and leave alone any
+/// Waits for the queue to empty, or to stop shrinking. Owners undo what they did to keep a job back, and leave alone any
 /// job that waits for room under a limit: each of those has to be released unprompted.
 fn drain(cluster: &Cluster) -> Diary {
     let mut users = USERS.map(|name| (cluster.user(name), Diary::default()));
@@ -142,11 +145,12 @@ fn drain(cluster: &Cluster) -> Diary {
         // Slurm can take minutes over a job that was completing when it restarted.
         let completing = queue.iter().filter(|job| job.state == "COMPLETING").count();
         let lingering = completing > 0 && shrank.elapsed() > Duration::from_secs(20);
-        if queue.is_empty() || (lingering && completing == queue.len()) {
-            return users.into_iter().map(|(_, diary)| diary).fold(Diary::default(), Diary::merge);
-        }
         if queue.len() < shortest {
             (shortest, shrank) = (queue.len(), Instant::now());
+        }
+        let stuck = shrank.elapsed() > Duration::from_secs(90);
+        if queue.is_empty() || (lingering && completing == queue.len()) || stuck {
+            return users.into_iter().map(|(_, diary)| diary).fold(Diary::default(), Diary::merge);
         }
         if shrank.elapsed() > Duration::from_secs(30) {
             // Slurm never launches a job that it started while it was stopping.
@@ -154,8 +158,9 @@ fn drain(cluster: &Cluster) -> Diary {
             // Slurm holds an impossible job again, which then yields and rests for minutes.
             lift_other_holds();
         }
-        let stuck = shrank.elapsed() > Duration::from_secs(90);
-        assert!(!stuck, "jobs are left waiting: {queue:#?}\n{}", kept(cluster));
+        for job in queue.iter().filter(|job| is_stranded_by_slurm(cluster, job)) {
+            cluster.user(&job.user).run(&format!("scancel {}", job.id));
+        }
         for (user, diary) in &mut users {
             let own =
                 || queue.iter().filter(|job| job.user == user.name() && job.state == "PENDING");
@@ -169,6 +174,14 @@ fn drain(cluster: &Cluster) -> Diary {
         }
         thread::sleep(Duration::from_millis(500));
     }
+}
+
+/// Slurm forgets that a hold was the owner's when it cancels the job for a failed dependency.
+/// If the job is requeued, it is an administrator's hold, with or without the plugin.
+fn is_stranded_by_slurm(cluster: &Cluster, job: &QueueEntry) -> bool {
+    let cancelled = format!("dependency can't be satisfied, cancelling JobId={}", job.id);
+    let names_it = |line: &str| line.split('(').next().is_some_and(|it| it.ends_with(&cancelled));
+    job.reason == "JobHeldAdmin" && cluster.log().lines().any(names_it)
 }
 
 /// How often each job was held after its submission.
