@@ -214,6 +214,7 @@ struct sq_record sq_record(sq_job *record, int64_t now)
 		.submitted = job->details->submit_time,
 		.begin = job->details->begin_time,
 		.seconds_left = job->end_time - (IS_JOB_SUSPENDED(job) ? job->suspend_time : now),
+		.staging_failed = job->state_reason == FAIL_BURST_BUFFER_OP,
 		.has_time_limit = job->time_limit != INFINITE,
 		.has_throttle = array,
 		.comes_straight_back = comes_straight_back(job),

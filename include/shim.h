@@ -231,6 +231,7 @@ struct sq_record {
 	enum sq_holder holder;
 	enum sq_dependency dependency;
 	bool stalled, has_throttle, comes_straight_back, is_resized_task, has_time_limit;
+	bool staging_failed;
 	/* It is in a reservation whose end would hold it, or has been held by that. */
 	bool needs_reservation;
 	int64_t submitted, begin, seconds_left;

@@ -129,6 +129,10 @@ impl<'lock> Record<'lock> {
         if marker.held && raw.holder == ffi::SQ_HELD_BY_USER && raw.restarts > 0 {
             marker.person = marker.person.or(Some(Person::User));
         }
+        // A burst buffer goes on staging in under our hold, and holds the job if that fails.
+        if marker.held && raw.staging_failed {
+            marker.person = Some(Person::Admin);
+        }
         Status {
             marker,
             uid: raw.uid,

@@ -1,6 +1,6 @@
 //! What Slurm does to jobs by itself: preemption, failed and sleeping nodes, reservations that end.
 
-use quota_sandbox::Cluster;
+use quota_sandbox::{Cluster, slurm_plugin_dir};
 
 const ONE_JOB: &str = "on_limit = 'hold'\n[user.alice]\njobs = 1";
 const FAILS_ONCE: &str = "--wrap 'test -n \"$SLURM_RESTART_COUNT\" || exit 3; until-told'";
@@ -130,4 +130,31 @@ fn a_job_with_bad_constraints_says_so_again_after_it_has_yielded_and_an_update_m
     assert_eq!(odd.reason(), "QuotaUserJobs");
     other.finish();
     odd.wait_for_state("RUNNING");
+}
+
+#[test]
+fn a_job_whose_stage_in_fails_after_it_has_yielded_stays_held() {
+    if !slurm_plugin_dir().join("burst_buffer_lua.so").exists() {
+        return eprintln!("skipped: this Slurm was built without burst_buffer/lua");
+    }
+    let steps = "job_process pools job_teardown setup real_size paths pre_run post_run data_out \
+                 get_status test_data_in test_data_out";
+    let succeeds = |step| format!("function slurm_bb_{step}() return slurm.SUCCESS end\n");
+    let script = steps.split(' ').map(succeeds).collect::<String>()
+        + "function slurm_bb_data_in() os.execute('sleep 6'); return slurm.ERROR, 'no input' end";
+    let cluster = Cluster::builder()
+        .conf("BurstBufferType=burst_buffer/lua")
+        .file("burst_buffer.conf", "Directive=BB_LUA\n")
+        .file("burst_buffer.lua", &script)
+        .policy(ONE_JOB)
+        .start();
+    let alice = cluster.user("alice");
+    cluster.write("work/staged", "#!/bin/sh\n#BB_LUA\ntrue\n");
+    let job = alice.run("sbatch staged").accepted();
+    job.wait_for_reason("BurstBufferStageIn");
+    let other = alice.sbatch("").accepted();
+    job.wait_for_reason("QuotaUserJobs");
+    cluster.wait_until("it has failed", || job.field("SystemComment").contains("no input"));
+    other.finish();
+    job.wait_for_reason("JobHeldAdmin");
 }
