@@ -250,8 +250,9 @@ int sq_request_of_descriptor(sq_descriptor *descriptor, struct sq_request *reque
 	set_account(request, from, true);
 	if ((fault = set_node_lists(request, from)))
 		return fault;
+	/* From 23.02 Slurm takes no node count to be one node here. */
 	if (!request->tasks)
-		request->tasks = request->min_nodes * request->tasks_per_node;
+		request->tasks = MAX(request->min_nodes, SINCE(23, 2, 0)) * request->tasks_per_node;
 	return names_gres(from) || request->tasks_per_gpu ? set_gres(request, from, NULL) : 0;
 }
 

@@ -95,3 +95,17 @@ fn what_no_nodes_can_hold_is_refused_and_not_held() {
         alice.sbatch(options).says("the job is held").accepted();
     }
 }
+
+#[test]
+fn the_hook_and_the_record_agree_on_tasks_per_node_with_no_node_count() {
+    let cluster = Cluster::with_policy("user.'*'.nodes = 1");
+    let options = "--gres=gpu -c2 --ntasks-per-node=3 --overcommit --begin=now+1";
+    let submission = cluster.user("alice").sbatch(options);
+
+    // Later versions ask for the CPUs of all its tasks, which they may find on three nodes.
+    if slurm_version() >= (25, 5) {
+        submission.refused("QuotaUserNodes").says("asks for 3 nodes");
+    } else {
+        submission.accepted().wait_for_state("RUNNING");
+    }
+}
