@@ -8,6 +8,33 @@ size_t sq_node_count(void)
 	return node_record_count;
 }
 
+bool sq_has_topology(void)
+{
+	const char *flat[] = { "none", "default", "flat" };
+
+	for (size_t index = 0; index < ARRAY_SIZE(flat); index++)
+		if (xstrstr(slurm_conf.topology_plugin, flat[index]))
+			return false;
+	return slurm_conf.topology_plugin;
+}
+
+bool sq_ranks_nodes(void)
+{
+	const config_record_t *first = NULL;
+
+	for (int index = 0; index < node_record_count; index++) {
+		const node_record_t *node = node_record_table_ptr[index];
+
+		if (!node || !node->config_ptr)
+			continue;
+		first = first ?: node->config_ptr;
+		if (node->config_ptr->weight != first->weight)
+			return true;
+	}
+	/* A node that is powered down weighs more. */
+	return slurm_conf.suspend_program;
+}
+
 static int read_gpus(void *item, void *into)
 {
 	gres_state_t *gres = item;
@@ -39,6 +66,7 @@ bool sq_node(size_t index, struct sq_node *out)
 
 	*out = (struct sq_node){
 		.cpus = node->cpus_efctv,
+		.system_cpus = node->cpus - MIN(node->cpus_efctv, node->cpus),
 		.memory = node->real_memory - MIN(set_aside, node->real_memory),
 		.cpus_per_core = node->tpc,
 		.sockets = node->tot_sockets,

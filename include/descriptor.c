@@ -38,8 +38,8 @@ static bool is_unforeseeable(const job_desc_msg_t *update)
 #endif
 	return update->sockets_per_node != NO_VAL16 || update->cores_per_socket != NO_VAL16 ||
 	       update->threads_per_core != NO_VAL16 || update->ntasks_per_tres != NO_VAL16 ||
-	       update->contiguous != NO_VAL16 || update->qos || update->prefer ||
-	       (update->partition && update->account);
+	       update->contiguous != NO_VAL16 || update->core_spec != NO_VAL16 || update->qos ||
+	       update->prefer || (update->partition && update->account);
 }
 
 /* Slurm passes one descriptor for every record of an array, so this undoes our edit for the last. */

@@ -13,9 +13,10 @@ static uint16_t or_unset16(uint16_t value)
 	return value ? value : NO_VAL16;
 }
 
-static uint16_t spare_cores(uint16_t core_spec)
+static void set_spare_cores(struct sq_request *request, uint16_t core_spec)
 {
-	return core_spec == NO_VAL16 || !ALLOWS_CORE_SPECIALISATION ? 0 : core_spec & ~CORE_SPEC_THREAD;
+	request->sets_spare_cores = core_spec != NO_VAL16 && ALLOWS_CORE_SPECIALISATION;
+	request->spare_cores = request->sets_spare_cores ? core_spec & ~CORE_SPEC_THREAD : 0;
 }
 
 static bool has_own_layout(uint32_t distribution)
@@ -215,11 +216,9 @@ int sq_request_of_descriptor(sq_descriptor *descriptor, struct sq_request *reque
 		.picky = given16(from->contiguous) || is_text(from->prefer) ||
 			 has_own_layout(from->task_dist),
 		.binds_gpus = from->bitflags & GRES_ENFORCE_BIND,
-		.spare_cores = spare_cores(from->core_spec),
 		.min_minutes = given32(from->time_min),
 		.overcommit = from->overcommit && from->overcommit != NO_VAL8,
-		.exclusive = from->shared == JOB_SHARED_NONE || given16(from->reboot) ||
-			     (from->core_spec != NO_VAL16 && ALLOWS_CORE_SPECIALISATION),
+		.exclusive = from->shared == JOB_SHARED_NONE || given16(from->reboot),
 		.spread = from->bitflags & SPREAD_JOB,
 		.in_reservation = is_text(from->reservation),
 		.min_nodes = given32(from->min_nodes),
@@ -238,6 +237,8 @@ int sq_request_of_descriptor(sq_descriptor *descriptor, struct sq_request *reque
 		.threads_per_core = given16(from->threads_per_core),
 		.memory = memory_of(from->pn_min_memory),
 	};
+	set_spare_cores(request, from->core_spec);
+	request->exclusive |= request->sets_spare_cores;
 	request->takes_no_cap = may_reserve_cores(from->reservation);
 #if SINCE(23, 2, 0)
 	/* Slurm drops a list of sizes that goes above the maximum. */
@@ -285,7 +286,7 @@ void sq_request_of_job(sq_job *record, struct sq_request *request)
 	request->takes_no_cap |= given16(details->segment_size) > 1;
 #endif
 	request->binds_gpus = job->bit_flags & GRES_ENFORCE_BIND;
-	request->spare_cores = spare_cores(details->core_spec);
+	set_spare_cores(request, details->core_spec);
 	request->min_minutes = given32(job->time_min);
 	request->overcommit = details->overcommit;
 	request->exclusive = wants_whole_nodes(details);

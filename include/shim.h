@@ -84,7 +84,7 @@ struct sq_memory {
 enum sq_unit { SQ_UNIT_CPU, SQ_UNIT_CORE, SQ_UNIT_SOCKET, SQ_UNIT_NODE };
 
 struct sq_node {
-	uint64_t cpus, memory, gpus, cpus_per_core, sockets, tmp_disk;
+	uint64_t cpus, system_cpus, memory, gpus, cpus_per_core, sockets, tmp_disk;
 	const char *features;
 	uint16_t gpu_type_count;
 	char *const *gpu_type_names;
@@ -104,6 +104,8 @@ struct sq_partition {
 };
 
 size_t sq_node_count(void);
+bool sq_has_topology(void);
+bool sq_ranks_nodes(void);
 bool sq_node(size_t index, struct sq_node *node);
 void sq_usable_nodes(bool *usable, size_t room);
 /* These fill in up to `room` items and return how many there are. */
@@ -128,7 +130,7 @@ struct sq_request {
 	/* `partitions` is as typed, and Slurm has yet to follow Alternate. */
 	bool unrouted;
 	bool account_verified, overcommit, exclusive, spread, in_reservation;
-	bool picky, binds_gpus, takes_no_cap;
+	bool picky, binds_gpus, takes_no_cap, sets_spare_cores;
 	uint32_t min_nodes, max_nodes, tasks, min_cpus, min_cpus_per_node, tmp_disk, minutes, min_minutes;
 	uint16_t cpus_per_task, tasks_per_node, tasks_per_socket, tasks_per_core, tasks_per_gpu;
 	uint16_t sockets_per_node, cores_per_socket, threads_per_core, spare_cores;

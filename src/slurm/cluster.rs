@@ -15,7 +15,10 @@ impl Read<'_> {
 
     pub fn cluster(self) -> Cluster {
         let release = (ffi::SQ_VERSION >> 16, ffi::SQ_VERSION >> 8 & 0xff);
-        let mut cluster = Cluster { release, ..Cluster::default() };
+        // SAFETY: the configuration and node locks are held.
+        let (has_topology, ranks_nodes) =
+            unsafe { (ffi::sq_has_topology(), ffi::sq_ranks_nodes()) };
+        let mut cluster = Cluster { release, has_topology, ranks_nodes, ..Cluster::default() };
         let mut kind = NodeKind::default();
         for index in 0..self.node_count() {
             cluster.add_node(self.read_node(index, &mut kind).then_some(&kind));
@@ -53,7 +56,7 @@ impl Read<'_> {
         }
         kind.capacity = Capacity { cpus: node.cpus, memory: node.memory, gpus: node.gpus };
         (kind.cpus_per_core, kind.sockets) = (node.cpus_per_core, node.sockets);
-        kind.tmp_disk = node.tmp_disk;
+        (kind.system_cpus, kind.tmp_disk) = (node.system_cpus, node.tmp_disk);
         // SAFETY: borrowed from the node, under its lock.
         let features = unsafe { text(node.features) };
         let features = || features.split(',').filter(|name| !name.is_empty());

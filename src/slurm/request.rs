@@ -86,7 +86,7 @@ pub(super) unsafe fn read(
         takes_no_cap: raw.takes_no_cap,
         picky: raw.picky,
         binds_gpus: raw.binds_gpus,
-        spare_cores: raw.spare_cores,
+        spare_cores: raw.sets_spare_cores.then_some(raw.spare_cores),
         min_minutes: raw.min_minutes,
         memory: memory(raw.memory),
         tmp_disk: raw.tmp_disk,

@@ -18,6 +18,8 @@ pub struct Capacity {
 pub struct NodeKind {
     /// What jobs can have: specialised cores and memory are left out.
     pub capacity: Capacity,
+    /// The specialised CPUs, which a job with a `--core-spec` of its own may be given too.
+    pub system_cpus: u64,
     pub cpus_per_core: u64,
     pub sockets: u64,
     pub tmp_disk: u64,
@@ -67,6 +69,10 @@ pub struct Cluster {
     pub partitions: Map<Arc<str>, Partition>,
     pub total: Capacity,
     pub total_tmp_disk: u64,
+    /// A topology plugin has a say in which nodes a job gets.
+    pub has_topology: bool,
+    /// Slurm takes some nodes before others, for their weight or because they are awake.
+    pub ranks_nodes: bool,
     /// Slurm's own version, as `(major, minor)`: what it allocates has changed over time.
     pub release: (u32, u32),
 }

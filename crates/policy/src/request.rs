@@ -52,8 +52,8 @@ pub struct Request {
     pub sockets_per_node: u16,
     pub cores_per_socket: u16,
     pub threads_per_core: u16,
-    /// Cores or threads that it leaves to the system on each node.
-    pub spare_cores: u16,
+    /// Cores or threads that it leaves to the system on each node, in place of the node's own.
+    pub spare_cores: Option<u16>,
     pub overcommit: bool,
     pub exclusive: bool,
     pub spread: bool,

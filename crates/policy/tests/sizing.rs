@@ -25,10 +25,10 @@ fn memory(absurd: bool) -> impl Strategy<Value = Option<Memory>> {
 prop_compose! {
     fn kind()(
         sockets in 1..3_u64, cores in 1..7_u64, threads in select(&[1_u64, 2, 4][..]),
-        memory in 1..9_u64, gpus in 0..5_u64,
+        memory in 1..9_u64, gpus in 0..5_u64, system_cpus in 0..3_u64,
     ) -> NodeKind {
         let capacity = Capacity { cpus: sockets * cores * threads, memory: memory * 4000, gpus };
-        NodeKind { capacity, cpus_per_core: threads, sockets, ..NodeKind::default() }
+        NodeKind { capacity, cpus_per_core: threads, sockets, system_cpus, ..NodeKind::default() }
     }
 }
 
@@ -37,12 +37,12 @@ prop_compose! {
         kinds in prop::collection::vec((kind(), 1..5_usize), 0..4),
         unit in select(&[Unit::Cpu, Unit::Core, Unit::Socket, Unit::Node][..]),
         release in select(&[(22, 5), (24, 11), (26, 5)][..]),
-        [allocates_memory, one_task_per_core] in any::<[bool; 2]>(),
+        [allocates_memory, one_task_per_core, has_topology] in any::<[bool; 3]>(),
         [default_memory, max_memory] in [memory(absurd), memory(absurd)],
         [min_nodes, max_nodes, max_cpus] in [(); 3].map(|()| count::<u32>(absurd)),
         [default_cpus_per_gpu, default_memory_per_gpu] in [(); 2].map(|()| count::<u64>(absurd)),
     ) -> Cluster {
-        let mut cluster = Cluster { release, ..Cluster::default() };
+        let mut cluster = Cluster { release, has_topology, ..Cluster::default() };
         for (kind, count) in &kinds {
             (0..*count).for_each(|_| cluster.add_node(Some(kind)));
         }
@@ -85,7 +85,8 @@ prop_compose! {
             gpus: gpus.into(),
             min_nodes, max_nodes, tasks, min_cpus, min_cpus_per_node, other_gres_nodes,
             cpus_per_task, tasks_per_node, tasks_per_socket, tasks_per_core, tasks_per_gpu,
-            sockets_per_node, cores_per_socket, threads_per_core, spare_cores,
+            sockets_per_node, cores_per_socket, threads_per_core,
+            spare_cores: spare_cores.checked_sub(1),
             overcommit, exclusive, spread, picky, binds_gpus, memory,
             ..Request::default()
         }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use quota_sandbox::{Cluster, Job, Output, User};
 
-use super::sites::Site;
+use super::sites::{Site, TOPOLOGY};
 
 /// An amount of each of [`MEASURES`].
 pub type Amounts = [u64; 5];
@@ -50,6 +50,7 @@ impl Meter {
         partitions.push("probe Nodes=ALL".into());
         let cluster = Cluster::builder()
             .policy(&policy)
+            .file("topology.conf", TOPOLOGY)
             .select(site.select.0, site.select.1)
             .conf(site.conf)
             .conf("SchedulerParameters+=sched_min_interval=0")

@@ -22,6 +22,16 @@ const UNEQUAL: &[(usize, &str)] = &[
          TmpDisk=1000 Gres=gpu:a100:3,gpu:t4:1 Features=fast,ib",
     ),
 ];
+const WEIGHTED: &[(usize, &str)] = &[
+    (1, "Sockets=1 CoresPerSocket=4 RealMemory=6000 Features=ib Weight=1"),
+    (2, "Sockets=2 CoresPerSocket=6 RealMemory=9000 Gres=gpu:a100:1 Features=fast Weight=5"),
+    (1, "Sockets=2 CoresPerSocket=4 RealMemory=32000 Gres=gpu:a100:4 Features=fast,ib Weight=10"),
+    (1, "Sockets=2 CoresPerSocket=8 RealMemory=64000 CoreSpecCount=2 Features=ib Weight=20"),
+];
+
+/// For the five nodes of `WEIGHTED`.
+pub const TOPOLOGY: &str = "SwitchName=odd Nodes=n[1,3,5]\nSwitchName=even Nodes=n[2,4]\n\
+                            SwitchName=top Switches=odd,even\n";
 
 const PLAIN: &[(&str, &str)] = &[("main", "MaxTime=600")];
 const VARIED: &[(&str, &str)] = &[
@@ -45,7 +55,7 @@ const fn site(
     Site { name, select: ("cons_tres", parameters), conf: "", nodes, partitions }
 }
 
-pub const SITES: [Site; 11] = [
+pub const SITES: [Site; 13] = [
     site("cpus", "CR_CPU_Memory", &[(4, FLAT)], VARIED),
     site("cpus-threads", "CR_CPU_Memory", &[(4, THREADED)], PLAIN),
     site("cpus-defaults", "CR_CPU_Memory", &[(4, FLAT)], WITH_DEFAULTS),
@@ -60,6 +70,14 @@ pub const SITES: [Site; 11] = [
     },
     Site { conf: "DefMemPerCPU=", ..site("all-memory", "CR_CPU_Memory", UNEQUAL, PLAIN) },
     Site { select: ("linear", "CR_Memory"), ..site("linear", "", UNEQUAL, PLAIN) },
+    Site {
+        conf: "AllowSpecResourcesUsage=YES",
+        ..site("weights", "CR_Core_Memory", WEIGHTED, PLAIN)
+    },
+    Site {
+        conf: "TopologyPlugin=topology/tree",
+        ..site("tree", "CR_Core_Memory,CR_Pack_Nodes", WEIGHTED, PLAIN)
+    },
 ];
 
 impl Site {

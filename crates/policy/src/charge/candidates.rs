@@ -63,7 +63,8 @@ impl<'a> Candidates<'a> {
     fn add(&mut self, new: Candidate<'a>) {
         let shape = |it: &Candidate<'a>| {
             let kind = it.kind;
-            (it.required, kind.capacity, kind.cpus_per_core, kind.sockets, &kind.gpu_types)
+            let cpus = (kind.system_cpus, kind.cpus_per_core, kind.sockets);
+            (it.required, kind.capacity, cpus, &kind.gpu_types)
         };
         match self.0.iter_mut().find(|known| shape(known) == shape(&new)) {
             Some(known) => known.count += new.count,
@@ -185,7 +186,8 @@ pub(super) fn fit<'a>(partition: &Partition, demand: &Demand, kind: &'a NodeKind
         Unit::Socket => cpus / grain.given * cores_per_socket,
         _ => cpus / threads,
     };
-    let tasks = cores.saturating_sub(request.spare_cores.into()) * sure_to_use / per_task;
+    let tasks =
+        cores.saturating_sub(request.spare_cores.unwrap_or(0).into()) * sure_to_use / per_task;
     let by_gpus = request.gpus.iter().map(|gpu| kind.gpus_like(gpu).checked_div(gpu.per_task));
     let by_options = [u64::from(request.tasks_per_socket) * kind.sockets];
     let limits = by_gpus.flatten().chain(by_options.into_iter().filter(|&limit| limit > 0));

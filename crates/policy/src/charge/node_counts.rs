@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::candidates::{Candidate, Candidates};
 use super::constraint::Constraint;
 use super::demand::Demand;
-use crate::cluster::{Partition, Unit};
+use crate::cluster::{Cluster, Partition, Unit};
 use crate::request::{GpuRequest, Memory};
 
 /// See the fields of [`super::Sizing`].
@@ -23,7 +23,12 @@ enum Luck {
 }
 
 impl NodeCounts {
-    pub fn new(partition: &Partition, demand: &Demand, candidates: &Candidates) -> Self {
+    pub fn new(
+        cluster: &Cluster,
+        partition: &Partition,
+        demand: &Demand,
+        candidates: &Candidates,
+    ) -> Self {
         let request = demand.request;
         let constraint = Constraint::of(request);
         let counted = constraint.counted_nodes();
@@ -52,7 +57,11 @@ impl NodeCounts {
         let cappable = |nodes: u32| for_gpus.is_none_or(|gpus| gpus >= nodes.into());
         let safe = |nodes: u32| if cappable(nodes) { nodes } else { most };
         let enough = safe(first(Luck::Worst).max(request.other_gres_nodes).min(most));
-        let has_its_pick = !request.in_reservation
+        // Slurm goes by switch or by weight first. If that fails, it tries again only without the
+        // nodes that have the fewest CPUs, which may be those with the GPUs.
+        let is_steered = cluster.has_topology || cluster.ranks_nodes && !request.gpus.is_empty();
+        let has_its_pick = !is_steered
+            && !request.in_reservation
             && !request.other_gres
             && !request.picky
             && constraint.is_plain();

@@ -29,7 +29,7 @@ impl<'a> Sizing<'a> {
         let demand = Demand::new(cluster, partition, request);
         let candidates = Candidates::new(cluster, partition, &demand);
         let NodeCounts { fewest, enough, most, possible } =
-            NodeCounts::new(partition, &demand, &candidates);
+            NodeCounts::new(cluster, partition, &demand, &candidates);
         Self {
             cluster,
             partition,
@@ -76,6 +76,10 @@ impl<'a> Sizing<'a> {
         if demand.has_broken_tasks() {
             let rounding_up = nodes.saturating_mul(demand.cpus_per_task - 1);
             cpus = cpus.saturating_add(rounding_up).min(all(|node| node.cpus)).max(cpus);
+        }
+        if let Some(spare) = self.request.spare_cores {
+            let taken_back = |it: &Candidate| it.kind.system_cpus.saturating_sub(spare.into());
+            cpus = cpus.saturating_add(self.candidates.largest_sum(nodes, taken_back));
         }
         let gpus = match demand.whole_nodes {
             true => demand.gpus(nodes).max(all(|node| node.gpus)),
