@@ -41,6 +41,10 @@ const UPDATES: [&str; 16] = [
     "Dependency=",
 ];
 
+/// With more unfinished jobs than this a user seldom adds any. Otherwise requeues and single jobs
+/// would keep everybody at `submitted`, and no array would get in.
+const BUSY: usize = 6;
+
 const PATIENCE_FOR_NODES: Duration = Duration::from_secs(15);
 
 /// Counts of what users tried.
@@ -116,7 +120,8 @@ pub fn act_until(end: Instant, user: &User, seed: u64) -> Diary {
 }
 
 fn act(user: &User, rng: &mut Rng, diary: &mut Diary) {
-    let (kind, states, command) = match rng.u8(..20) {
+    let adds_jobs = rng.u8(..16) == 0 || user.squeue("--me -h -r").stdout.lines().count() <= BUSY;
+    let (kind, states, command) = match rng.u8(if adds_jobs { 0 } else { 9 }..20) {
         0..9 => return submit(user, rng, diary),
         9 => ("cancel", "PD,R", "scancel ID".to_owned()),
         10..14 => ("update", "PD", format!("scontrol update job=ID {}", pick(rng, &UPDATES))),
@@ -129,7 +134,7 @@ fn act(user: &User, rng: &mut Rng, diary: &mut Diary) {
             let verb = pick(rng, &["requeue", "requeue", "requeuehold"]);
             (
                 "requeue",
-                "R,CD,CA",
+                if adds_jobs { "R,CD,CA" } else { "R" },
                 format!("scontrol {verb} ID && scontrol update job=ID StartTime=now"),
             )
         }
