@@ -80,8 +80,6 @@ static void restore_age(job_record_t *job)
 
 void sq_job_release(sq_job *record, enum sq_holder left_to, uint32_t priority, bool needed_reservation)
 {
-	const uint32_t reasons[] = { [SQ_HELD_BY_USER] = WAIT_HELD_USER, [SQ_HELD_BY_ADMIN] = WAIT_HELD,
-				     [SQ_HELD_FOR_CONSTRAINTS] = FAIL_BAD_CONSTRAINTS };
 	job_record_t *job = JOB;
 
 	last_job_update = time(NULL);
@@ -94,10 +92,9 @@ void sq_job_release(sq_job *record, enum sq_holder left_to, uint32_t priority, b
 	if (left_to != SQ_NOT_HELD) {
 		/* A job that was cancelled while held comes back under this reason if it is requeued. */
 		if (IS_JOB_PENDING(job) || job->state_reason == WAIT_HELD) {
-			job->state_reason = reasons[left_to];
+			job->state_reason = left_to == SQ_HELD_BY_USER ? WAIT_HELD_USER : WAIT_HELD;
 			xfree(job->state_desc);
 		}
-		job->direct_set_prio = left_to != SQ_HELD_FOR_CONSTRAINTS;
 		return;
 	}
 	job->direct_set_prio = priority && !orders_by_arrival();

@@ -282,13 +282,13 @@ impl<'lock> RecordMut<'lock> {
         Some(unsafe { ffi::sq_job_take_place(self.0.0) }).filter(|&priority| priority != 0)
     }
 
-    /// Lifts our hold, and leaves any other that the marker shows.
+    /// Lifts our hold, and leaves any that the marker shows of a person.
     pub fn release(&mut self, marker: &Marker) {
         let holder = match marker.person {
             Some(Person::User) => ffi::SQ_HELD_BY_USER,
             Some(Person::Admin) => ffi::SQ_HELD_BY_ADMIN,
-            Some(Person::Scheduler) => ffi::SQ_HELD_FOR_CONSTRAINTS,
-            None => ffi::SQ_NOT_HELD,
+            // The nodes may have changed meanwhile. If not, the scheduler holds it again.
+            Some(Person::Scheduler) | None => ffi::SQ_NOT_HELD,
         };
         // SAFETY: a record under the write lock.
         unsafe {

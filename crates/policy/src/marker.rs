@@ -13,7 +13,7 @@ const OPENING: &str = "[quota:1";
 pub enum Person {
     User,
     Admin,
-    /// For `BadConstraints`. Any update lifts it, and the scheduler then tries again.
+    /// For `BadConstraints`. It goes with our hold or with any update, and the scheduler tries again.
     Scheduler,
 }
 

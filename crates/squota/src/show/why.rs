@@ -23,7 +23,7 @@ pub fn why(JobReport { job, state, reason, why }: &JobReport) -> String {
             text += "No job's ending will free it: change the job, or cancel it.\n";
         }
         if why.held_by_person {
-            text += "Its owner, an admin or Slurm holds it too, and that hold will stay.\n";
+            text += "Its owner, an admin or Slurm holds it too.\n";
         }
         text.extend(why.obstacles.iter().map(obstacle));
     }
