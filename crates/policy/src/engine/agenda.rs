@@ -12,7 +12,7 @@ use crate::job::{Age, Controls, Job, Timestamp};
 pub(super) enum Stage {
     /// An active job that has changed. The youngest go first, so that they are the ones held.
     Review,
-    /// The head of a line, or an array whose throttle follows the room.
+    /// The head of a line, or a job whose throttle or node cap follows the room.
     Turn,
     /// The same, where only spare room admits it.
     Borrow,
@@ -99,7 +99,7 @@ impl Engine {
             agenda.thorough_at = ledger.now;
         }
         let heads = ledger.lines.heads(&ledger.pools.gauges, ledger.spare.view, thorough);
-        let turns = heads.chain(ledger.arrays.iter().map(|&array| (array, true)));
+        let turns = heads.chain(ledger.arrays.union(&ledger.squeezed).map(|&job| (job, true)));
         agenda.to_judge.extend(
             turns.map(|(job, ready)| {
                 Item::new(if ready { Stage::Turn } else { Stage::Dormant }, job)

@@ -11,7 +11,7 @@ use super::pools::{PayerId, Pools};
 use super::shares::{Share, Shares};
 use super::spare::Spare;
 use crate::Map;
-use crate::charge::Charge;
+use crate::charge::{Charge, Sizing};
 use crate::cluster::Cluster;
 use crate::job::{Age, Dependency, Family, Job, JobId, Phase, Timestamp};
 use crate::limit::Limit;
@@ -131,6 +131,8 @@ pub struct Ledger {
     pub(super) lines: Lines,
     /// Arrays that have tasks to start and that we do not hold.
     pub(super) arrays: BTreeSet<Age>,
+    /// Active jobs whose cap leaves them only the largest nodes, which may be down. It follows the room.
+    pub(super) squeezed: BTreeSet<Age>,
     pub(super) timers: BTreeSet<(Timestamp, JobId)>,
     /// The jobs of each payer, by class.
     shelves: Vec<[BTreeSet<Age>; 4]>,
@@ -232,6 +234,9 @@ impl Ledger {
         };
         entry.covered = self.spare.arrive(&self.cluster, &entry);
         self.index(&entry, true);
+        if self.is_squeezed(&entry.job) {
+            self.squeezed.insert(entry.job.age());
+        }
         self.entries.insert(entry.job.id, entry);
     }
 
@@ -239,7 +244,17 @@ impl Ledger {
         let entry = self.entries.swap_remove(&id)?;
         self.spare.leave(&entry);
         self.index(&entry, false);
+        self.squeezed.remove(&entry.job.age());
         Some(entry)
+    }
+
+    fn is_squeezed(&self, job: &Job) -> bool {
+        let (cluster, cap) = (&self.cluster, job.controls.node_cap);
+        let mut listed = job.request.partitions.iter().filter_map(|it| cluster.partitions.get(it));
+        cap > 0
+            && job.pending().is_some()
+            && !job.is_in_flight()
+            && listed.any(|it| cap < Sizing::new(cluster, it, &job.request).enough_nodes)
     }
 
     /// Files a job again, after something that its shares depend on has changed.
