@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-const SHIM: [&str; 8] = [
+const SHIM: [&str; 9] = [
+    "access",
     "allocation",
     "cluster",
     "controller",

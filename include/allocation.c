@@ -10,7 +10,8 @@ static int add_gpus(void *item, void *into)
 	if (!is_gpu(gres) || !given->gres_cnt_node_alloc)
 		return 0;
 	for (size_t index = 0; index < MIN(given->node_cnt, shares->count); index++)
-		((struct sq_share *) shares->items)[index].gpus += given->gres_cnt_node_alloc[index];
+		if (given->gres_cnt_node_alloc[index] != NO_CONSUME_VAL64)
+			((struct sq_share *) shares->items)[index].gpus += given->gres_cnt_node_alloc[index];
 	return 0;
 }
 

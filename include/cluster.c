@@ -46,6 +46,11 @@ static int read_gpus(void *item, void *into)
 		node->gpu_type_count = state->type_cnt;
 		node->gpu_type_names = state->type_name;
 		node->gpu_type_counts = state->type_cnt_avail;
+		for (int index = 0; state->topo_core_bitmap && index < state->topo_cnt; index++) {
+			bitstr_t *cores = state->topo_core_bitmap[index];
+
+			node->ties_gpus |= cores && bit_ffc(cores) >= 0;
+		}
 	}
 	return 0;
 }

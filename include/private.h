@@ -140,6 +140,19 @@ static inline const char *find_variable(char **variables, uint32_t count, const 
 	return NULL;
 }
 
+/* `names` has commas between them. Either may be NULL. */
+static inline bool is_among(const char *wanted, const char *names)
+{
+	for (const char *name = names; wanted && name && *name; name += *name == ',') {
+		size_t length = strcspn(name, ",");
+
+		if (length == strlen(wanted) && !strncmp(name, wanted, length))
+			return true;
+		name += length;
+	}
+	return false;
+}
+
 static inline void replace_text(char **field, const char *text)
 {
 	char *copy = text[0] ? xstrdup(text) : NULL;

@@ -101,23 +101,59 @@ static uint32_t longer(uint32_t minutes, uint32_t limit)
 	return limit == INFINITE || (minutes != NO_VAL && minutes > limit) ? minutes : limit;
 }
 
-/* Where slurmdbd's limits are enforced, one of them stands in for a time limit that is not given. */
-static void set_time_from_limits(struct sq_request *request, part_record_t *partition,
-				 slurmdb_assoc_rec_t *association, char *qos_name)
+static void set_qos(struct sq_request *request, const slurmdb_qos_rec_t *qos)
 {
-	slurmdb_qos_rec_t wanted = { .name = qos_name }, *qos = NULL;
-	uint32_t minutes = longer(NO_VAL, association->max_wall_pj);
-
-	if (qos_name && strchr(qos_name, ','))
+	if (!qos)
 		return;
-	if (!qos_name)
+	replace_text(&request->own_qos, qos->name);
+	request->qos = request->own_qos;
+	request->lifts_min_nodes = qos->flags & QOS_FLAG_PART_MIN_NODE;
+	request->lifts_max_nodes = qos->flags & QOS_FLAG_PART_MAX_NODE;
+	request->lifts_max_time = qos->flags & QOS_FLAG_PART_TIME_LIMIT;
+}
+
+/* An update from slurmdbd changes a QOS under no lock but its own. */
+static void set_qos_by_id(struct sq_request *request, uint32_t id)
+{
+	assoc_mgr_lock_t locks = { .qos = READ_LOCK };
+	slurmdb_qos_rec_t wanted = { .id = id }, *qos = NULL;
+
+	assoc_mgr_lock(&locks);
+	if (!assoc_mgr_fill_in_qos(acct_db_conn, &wanted, 0, &qos, true))
+		set_qos(request, qos);
+	assoc_mgr_unlock(&locks);
+}
+
+/* The association's default if `name` is NULL. */
+static slurmdb_qos_rec_t *find_qos(slurmdb_assoc_rec_t *association, char *name)
+{
+	slurmdb_qos_rec_t wanted = { .name = name }, *qos = NULL;
+
+	if (!name)
 		assoc_mgr_get_default_qos_info(association, &wanted);
-	if (!assoc_mgr_fill_in_qos(acct_db_conn, &wanted, accounting_enforce, &qos, true) && qos)
-		minutes = longer(minutes, qos->max_wall_pj);
+	return assoc_mgr_fill_in_qos(acct_db_conn, &wanted, accounting_enforce, &qos, true) ? NULL : qos;
+}
+
+/* Where slurmdbd's limits are enforced, one of them stands in for a time limit that is not given. */
+static void apply_qos(struct sq_request *request, part_record_t *partition,
+		      slurmdb_assoc_rec_t *association, const char *names)
+{
+	uint32_t minutes = longer(NO_VAL, association->max_wall_pj);
+	char *list = xstrdup(names), *rest = list;
+
+	do {
+		slurmdb_qos_rec_t *qos = find_qos(association, strsep(&rest, ","));
+
+		set_qos(request, qos);
+		if (qos)
+			minutes = longer(minutes, qos->max_wall_pj == INFINITE ? qos->grp_wall : qos->max_wall_pj);
+	} while (rest);
+	xfree(list);
 	if (partition->qos_ptr)
 		minutes = longer(minutes, partition->qos_ptr->max_wall_pj);
-	if (minutes != NO_VAL)
-		set_time(request, MIN(minutes, partition->max_time));
+	if (minutes != NO_VAL && request->time == SQ_TIME_DEFAULT && partition->default_time == NO_VAL &&
+	    (accounting_enforce & ACCOUNTING_ENFORCE_LIMITS))
+		set_time(request, request->lifts_max_time ? minutes : MIN(minutes, partition->max_time));
 }
 
 /* The account that Slurm will record. Without enforcement, one with no association becomes the default. */
@@ -145,9 +181,8 @@ void set_account(struct sq_request *request, job_desc_msg_t *from, bool submitti
 		replace_text(&request->own_account, association->acct);
 		request->account = request->own_account;
 		request->account_verified = true;
-		if (submitting && request->time == SQ_TIME_DEFAULT &&
-		    partition->default_time == NO_VAL && (accounting_enforce & ACCOUNTING_ENFORCE_LIMITS))
-			set_time_from_limits(request, partition, association, from->qos);
+		if (submitting)
+			apply_qos(request, partition, association, from->qos);
 	}
 	assoc_mgr_unlock(&locks);
 }
@@ -275,6 +310,8 @@ void sq_request_of_job(sq_job *record, struct sq_request *request)
 	};
 	if (!pending)
 		return;
+	if (job->qos_id)
+		set_qos_by_id(request, job->qos_id);
 	request->constraint = binding_constraint(details->features, details->prefer);
 	request->picky = details->contiguous || is_text(details->prefer) ||
 			 has_own_layout(details->task_dist);
@@ -321,6 +358,7 @@ void sq_request_free(struct sq_request *request)
 	bitstr_t *required = request->own_required_nodes, *excluded = request->own_excluded_nodes;
 
 	xfree(request->own_account);
+	xfree(request->own_qos);
 	FREE_NULL_BITMAP(required);
 	FREE_NULL_BITMAP(excluded);
 	if (request->own_gres)

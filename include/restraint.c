@@ -159,23 +159,14 @@ void sq_job_recount_array(sq_job *record)
 	last_job_update = time(NULL);
 }
 
-static int is_unlisted(void *partition, void *names)
-{
-	const char *wanted = ((part_record_t *) partition)->name;
-
-	for (const char *name = names; *name; name += *name == ',') {
-		size_t length = strcspn(name, ",");
-
-		if (length == strlen(wanted) && !strncmp(name, wanted, length))
-			return 0;
-		name += length;
-	}
-	return 1;
-}
-
 static int is_listed(void *partition, void *names)
 {
-	return !is_unlisted(partition, names);
+	return is_among(((part_record_t *) partition)->name, names);
+}
+
+static int is_unlisted(void *partition, void *names)
+{
+	return !is_listed(partition, names);
 }
 
 void sq_job_keep_partitions(sq_job *record, const char *names)

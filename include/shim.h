@@ -86,6 +86,7 @@ enum sq_unit { SQ_UNIT_CPU, SQ_UNIT_CORE, SQ_UNIT_SOCKET, SQ_UNIT_NODE };
 struct sq_node {
 	uint64_t cpus, system_cpus, memory, gpus, cpus_per_core, sockets, tmp_disk;
 	const char *features;
+	bool ties_gpus;
 	uint16_t gpu_type_count;
 	char *const *gpu_type_names;
 	const uint64_t *gpu_type_counts;
@@ -131,6 +132,9 @@ struct sq_request {
 	bool unrouted;
 	bool account_verified, overcommit, exclusive, spread, in_reservation;
 	bool picky, binds_gpus, takes_no_cap, sets_spare_cores;
+	/* Its QOS, if it has one, and the limits of a partition that this lifts. */
+	const char *qos;
+	bool lifts_min_nodes, lifts_max_nodes, lifts_max_time;
 	uint32_t min_nodes, max_nodes, tasks, min_cpus, min_cpus_per_node, tmp_disk, minutes, min_minutes;
 	uint16_t cpus_per_task, tasks_per_node, tasks_per_socket, tasks_per_core, tasks_per_gpu;
 	uint16_t sockets_per_node, cores_per_socket, threads_per_core, spare_cores;
@@ -138,7 +142,7 @@ struct sq_request {
 	struct sq_memory memory;
 	void *required_nodes, *excluded_nodes, *gres;
 	/* What sq_request_free has to free. */
-	char *own_account;
+	char *own_account, *own_qos;
 	void *own_required_nodes, *own_excluded_nodes, *own_gres;
 };
 
@@ -155,6 +159,11 @@ struct sq_other_gres {
 
 size_t sq_gpus(const struct sq_request *request, struct sq_gpu *gpus, size_t room,
 	       struct sq_other_gres *other);
+
+/* access.c */
+
+/* Errs toward false. */
+bool sq_may_use_partition(const struct sq_request *request, const char *name);
 
 /* update.c */
 

@@ -57,6 +57,7 @@ impl Read<'_> {
         kind.capacity = Capacity { cpus: node.cpus, memory: node.memory, gpus: node.gpus };
         (kind.cpus_per_core, kind.sockets) = (node.cpus_per_core, node.sockets);
         (kind.system_cpus, kind.tmp_disk) = (node.system_cpus, node.tmp_disk);
+        kind.ties_gpus = node.ties_gpus;
         // SAFETY: borrowed from the node, under its lock.
         let features = unsafe { text(node.features) };
         let features = || features.split(',').filter(|name| !name.is_empty());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use quota_policy::cluster::Cluster;
 use quota_policy::job::Owner;
-use quota_policy::request::{GpuRequest, Partitions, Request, Time};
+use quota_policy::request::{GpuRequest, Lifts, Partitions, Request, Time};
 
 use super::cluster::{bits, memory};
 use super::{c_text, collect, ffi, text};
@@ -62,8 +62,15 @@ pub(super) unsafe fn read(
         account: (!account.is_empty()).then(|| account.to_ascii_lowercase().into()),
         account_verified: raw.account_verified,
     };
+    let partitions = known_partitions(cluster, &partitions, raw.unrouted);
     let request = Request {
-        partitions: known_partitions(cluster, &partitions, raw.unrouted),
+        barred_from: barred_from(raw, &partitions),
+        partitions,
+        lifts: Lifts {
+            min_nodes: raw.lifts_min_nodes,
+            max_nodes: raw.lifts_max_nodes,
+            max_time: raw.lifts_max_time,
+        },
         min_nodes: raw.min_nodes,
         max_nodes: raw.max_nodes,
         tasks: raw.tasks,
@@ -102,6 +109,16 @@ pub(super) unsafe fn read(
         excluded_nodes: excluded.into(),
     };
     Ok((owner, request))
+}
+
+/// Only the choice among partitions depends on it, so none is barred if all seem to be.
+fn barred_from(raw: &ffi::sq_request, partitions: &Partitions) -> Box<[Arc<str>]> {
+    // SAFETY: the caller of `read` holds the partition lock, and the request is still filled.
+    let admits = |name: &Arc<str>| unsafe { ffi::sq_may_use_partition(raw, c_text(name).as_ptr()) };
+    let has_choice = partitions.len() > 1;
+    let barred: Box<_> =
+        partitions.iter().filter(|it| has_choice && !admits(it)).cloned().collect();
+    if barred.len() < partitions.len() { barred } else { Box::default() }
 }
 
 /// Each partition once. One that is unknown or takes no jobs is left out: Slurm starts none there.

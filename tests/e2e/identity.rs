@@ -142,3 +142,20 @@ fn slurms_own_limits_and_ours_bind_side_by_side() {
     first.finish();
     second.wait_for_state("RUNNING");
 }
+
+#[test]
+fn a_qos_that_lifts_a_partitions_limits_is_charged_for_what_it_gives() {
+    let site = Cluster::builder()
+        .conf("AccountingStorageEnforce=associations,limits,qos")
+        .partitions(&["batch Nodes=ALL Default=YES MaxTime=10", "wide Nodes=ALL MinNodes=3"])
+        .policy("[user.bob]\ncpu_seconds = '1h'\nnodes = 2");
+    let cluster = with_accounts(site);
+    cluster.sacctmgr("add qos long flags=PartitionTimeLimit MaxWall=600");
+    cluster.sacctmgr("add qos narrow flags=PartitionMinNodes");
+    cluster.sacctmgr("modify user bob set qos=normal,long,narrow");
+    let bob = cluster.user("bob");
+    cluster.wait_until("the controller knows", || bob.sbatch("--test-only -q long -t1").success());
+
+    bob.sbatch("-q long").refused("QuotaUserCpuSeconds").says("too large");
+    bob.sbatch("-q narrow -p wide -N1 -t1").accepted().wait_for_state("RUNNING");
+}

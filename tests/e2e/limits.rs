@@ -228,3 +228,15 @@ fn cpu_counts_that_are_no_whole_number_of_tasks_are_charged_for_slurms_rounding(
     let cpus: u32 = job.wait_for_state("RUNNING").field("NumCPUs").parse().unwrap();
     assert!(cpus <= 7, "it was given {cpus} CPUs");
 }
+
+#[test]
+fn a_gpu_that_is_not_consumed_does_not_fill_a_limit() {
+    let cluster = Cluster::builder()
+        .nodes(&[(1, "CPUs=8 RealMemory=16000 Gres=gpu:viz:no_consume:1")])
+        .file("gres.conf", "Name=gpu Type=viz File=$D/dev/gpu0\n")
+        .policy("total.gpus = 4")
+        .start();
+    cluster.user("alice").sbatch("--gres=gpu:viz:1").accepted().wait_for_state("RUNNING");
+    cluster.user("bob").sbatch("--gres=gpu:viz:1").accepted().wait_for_state("RUNNING");
+    cluster.user("bob").sbatch("--gpus=5").refused("QuotaTotalGpus");
+}

@@ -23,6 +23,8 @@ pub struct NodeKind {
     pub cpus_per_core: u64,
     pub sockets: u64,
     pub tmp_disk: u64,
+    /// Some GPU is next to only some of the cores.
+    pub ties_gpus: bool,
     pub gpu_types: Vec<(String, u64)>,
     pub features: Vec<String>,
 }

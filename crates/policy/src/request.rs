@@ -33,11 +33,22 @@ pub struct GpuRequest {
     pub memory_each: u64,
 }
 
+/// The limits of a partition that a job's QOS lets it pass.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Lifts {
+    pub min_nodes: bool,
+    pub max_nodes: bool,
+    pub max_time: bool,
+}
+
 pub type Partitions = SmallVec<[Arc<str>; 2]>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Request {
     pub partitions: Partitions,
+    /// Those of its list that Slurm would not let it into. It counts in them all the same.
+    pub barred_from: Box<[Arc<str>]>,
+    pub lifts: Lifts,
     pub min_nodes: u32,
     /// The user's own maximum, never our cap.
     pub max_nodes: u32,

@@ -108,6 +108,9 @@ fn node_lines(plan: &Builder, ports: &Ports) -> Vec<String> {
 }
 
 pub(crate) fn gres_conf(plan: &Builder) -> String {
+    if let Some((_, own)) = plan.files.iter().find(|(name, _)| name == "gres.conf") {
+        return own.clone();
+    }
     let mut text = String::new();
     for (node, kind) in plan.each_node().filter(|_| plan.slurmd) {
         let gres = kind.split_whitespace().filter_map(|word| word.strip_prefix("Gres="));

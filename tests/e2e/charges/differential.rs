@@ -225,4 +225,4 @@ macro_rules! sites {
 }
 
 sites!(cpus, cpus_threads, cpus_defaults, cores, cores_defaults, one_task_per_core, sockets);
-sites!(unequal, no_memory, all_memory, linear, weights, tree);
+sites!(unequal, no_memory, all_memory, linear, weights, tree, tied_gpus);

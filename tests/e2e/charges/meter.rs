@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use quota_sandbox::{Cluster, Job, Output, User};
 
-use super::sites::{Site, TOPOLOGY};
+use super::sites::Site;
 
 /// An amount of each of [`MEASURES`].
 pub type Amounts = [u64; 5];
@@ -48,9 +48,10 @@ impl Meter {
             site.partitions.iter().map(|(name, rest)| format!("{name} Nodes=ALL {rest}")).collect();
         partitions[0] += " Default=YES";
         partitions.push("probe Nodes=ALL".into());
-        let cluster = Cluster::builder()
+        let plan =
+            site.file.iter().fold(Cluster::builder(), |it, (name, text)| it.file(name, text));
+        let cluster = plan
             .policy(&policy)
-            .file("topology.conf", TOPOLOGY)
             .select(site.select.0, site.select.1)
             .conf(site.conf)
             .conf("SchedulerParameters+=sched_min_interval=0")

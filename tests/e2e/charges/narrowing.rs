@@ -109,3 +109,46 @@ fn the_hook_and_the_record_agree_on_tasks_per_node_with_no_node_count() {
         submission.accepted().wait_for_state("RUNNING");
     }
 }
+
+#[test]
+fn a_cap_that_suits_only_a_drained_node_is_raised_when_there_is_room() {
+    let cluster = Cluster::builder()
+        .nodes(&[(3, "CPUs=4 RealMemory=16000"), (1, "CPUs=32 RealMemory=16000")])
+        .policy("user.alice.nodes = 3")
+        .start();
+    cluster.admin().scontrol("update node=n4 state=drain reason=test").succeeded();
+    let alice = cluster.user("alice");
+    let first = alice.sbatch("-N2").accepted();
+    let job = alice.sbatch("-n12").accepted();
+    assert_eq!(job.field("NumNodes"), "1-1");
+
+    first.finish();
+
+    assert_eq!(job.wait_for_state("RUNNING").field("NumNodes"), "3");
+}
+
+#[test]
+fn a_list_is_not_cut_to_a_partition_that_slurm_keeps_the_job_out_of() {
+    let others = [
+        "grouped Nodes=ALL AllowGroups=chem",
+        "accounted Nodes=ALL AllowAccounts=shop",
+        "denied Nodes=ALL DenyAccounts=shop,lab",
+        "reserved Nodes=ALL ReqResv=YES",
+        "rooted Nodes=ALL RootOnly=YES",
+        "wide Nodes=ALL MinNodes=2",
+        "slim Nodes=ALL MaxMemPerNode=1000",
+    ];
+    let open = ["batch Nodes=ALL Default=YES", "ours Nodes=ALL AllowGroups=phys DenyAccounts=labs"];
+    let cluster = Cluster::builder()
+        .partitions(&[&open[..], &others].concat())
+        .policy("[[rule]]\npartition = 'batch'\nusers = ['*']\njobs = 1")
+        .start();
+    let alice = cluster.user("alice");
+    alice.sbatch("").accepted();
+    let submit = |other| alice.sbatch(&format!("-A lab -N1 --mem=2000 -p batch,{other}"));
+
+    for partition in others {
+        submit(partition.split(' ').next().unwrap()).refused("QuotaUserJobs");
+    }
+    assert_eq!(submit("ours").accepted().wait_for_state("RUNNING").field("Partition"), "ours");
+}

@@ -4,6 +4,8 @@ pub struct Site {
     pub name: &'static str,
     pub select: (&'static str, &'static str),
     pub conf: &'static str,
+    /// A name in Slurm's folder, and its text.
+    pub file: Option<(&'static str, &'static str)>,
     pub nodes: &'static [(usize, &'static str)],
     /// Name and settings. The first is the default.
     pub partitions: &'static [(&'static str, &'static str)],
@@ -30,8 +32,12 @@ const WEIGHTED: &[(usize, &str)] = &[
 ];
 
 /// For the five nodes of `WEIGHTED`.
-pub const TOPOLOGY: &str = "SwitchName=odd Nodes=n[1,3,5]\nSwitchName=even Nodes=n[2,4]\n\
+const TOPOLOGY: &str = "SwitchName=odd Nodes=n[1,3,5]\nSwitchName=even Nodes=n[2,4]\n\
                             SwitchName=top Switches=odd,even\n";
+
+/// For nodes that are `FLAT`.
+const TIED_GPUS: &str = "Name=gpu Type=a100 File=$D/dev/gpu[0-1] Cores=0-3\n\
+                         Name=gpu Type=a100 File=$D/dev/gpu[2-3] Cores=4-7\n";
 
 const PLAIN: &[(&str, &str)] = &[("main", "MaxTime=600")];
 const VARIED: &[(&str, &str)] = &[
@@ -52,10 +58,10 @@ const fn site(
     nodes: &'static [(usize, &'static str)],
     partitions: &'static [(&'static str, &'static str)],
 ) -> Site {
-    Site { name, select: ("cons_tres", parameters), conf: "", nodes, partitions }
+    Site { name, select: ("cons_tres", parameters), conf: "", file: None, nodes, partitions }
 }
 
-pub const SITES: [Site; 13] = [
+pub const SITES: [Site; 14] = [
     site("cpus", "CR_CPU_Memory", &[(4, FLAT)], VARIED),
     site("cpus-threads", "CR_CPU_Memory", &[(4, THREADED)], PLAIN),
     site("cpus-defaults", "CR_CPU_Memory", &[(4, FLAT)], WITH_DEFAULTS),
@@ -76,7 +82,12 @@ pub const SITES: [Site; 13] = [
     },
     Site {
         conf: "TopologyPlugin=topology/tree",
+        file: Some(("topology.conf", TOPOLOGY)),
         ..site("tree", "CR_Core_Memory,CR_Pack_Nodes", WEIGHTED, PLAIN)
+    },
+    Site {
+        file: Some(("gres.conf", TIED_GPUS)),
+        ..site("tied-gpus", "CR_CPU_Memory", &[(4, FLAT)], WITH_DEFAULTS)
     },
 ];
 

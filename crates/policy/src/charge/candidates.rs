@@ -64,7 +64,7 @@ impl<'a> Candidates<'a> {
         let shape = |it: &Candidate<'a>| {
             let kind = it.kind;
             let cpus = (kind.system_cpus, kind.cpus_per_core, kind.sockets);
-            (it.required, kind.capacity, cpus, &kind.gpu_types)
+            (it.required, kind.capacity, cpus, &kind.gpu_types, kind.ties_gpus)
         };
         match self.0.iter_mut().find(|known| shape(known) == shape(&new)) {
             Some(known) => known.count += new.count,
@@ -75,6 +75,10 @@ impl<'a> Candidates<'a> {
 
     pub fn iter(&self) -> impl Iterator<Item = &Candidate<'a>> {
         self.0.iter()
+    }
+
+    pub fn tie_gpus(&self) -> bool {
+        self.iter().any(|it| it.kind.ties_gpus)
     }
 
     pub fn count(&self) -> u32 {
@@ -131,7 +135,7 @@ pub(super) fn suits(demand: &Demand, kind: &NodeKind) -> bool {
         Memory::PerNode(memory) | Memory::PerCpu(memory) => memory,
     };
     has_gpus
-        && kind.capacity.cpus >= demand.min_cpus_per_node
+        && demand.cpus_of(kind) >= demand.min_cpus_per_node
         && kind.capacity.memory >= memory
         && kind.tmp_disk >= request.tmp_disk.into()
         && kind.sockets >= request.sockets_per_node.into()
@@ -173,7 +177,7 @@ pub(super) fn fit<'a>(partition: &Partition, demand: &Demand, kind: &'a NodeKind
         || partition.max_cpus_per_node.map(|cpus| (cpus, 1)).into_iter().chain(per_socket);
     let splits_a_core = allowed().any(|(cpus, _)| !cpus.is_multiple_of(threads));
     let in_cores = allowed().map(|(cpus, times)| cpus / threads * threads * times);
-    let mut cpus = in_cores.fold(kind.capacity.cpus, u64::min);
+    let mut cpus = in_cores.fold(demand.cpus_of(kind), u64::min);
     if let Memory::PerCpu(each @ 1..) = demand.memory {
         // Given a most that it may have of nodes, Slurm holds a job's tasks to `MaxMemPerNode`.
         let memory = match partition.max_memory {

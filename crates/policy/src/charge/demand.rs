@@ -1,6 +1,6 @@
 //! What a request comes to in one partition, once Slurm has applied its defaults and limits.
 
-use crate::cluster::{Cluster, Partition, Unit};
+use crate::cluster::{Cluster, NodeKind, Partition, Unit};
 use crate::request::{GpuRequest, Memory, Request, Time};
 
 pub(super) struct Demand<'a> {
@@ -30,12 +30,13 @@ impl<'a> Demand<'a> {
         let listed_exclusive = request.partitions.len() > 1
             && listed(cluster, request).any(|it| it.unit == Unit::Node);
         let required = request.required_nodes.len() as u32;
+        let partition_least = if request.lifts.min_nodes { 0 } else { partition.min_nodes };
         let mut demand = Self {
             request,
             release: cluster.release,
             one_task_per_core: partition.one_task_per_core,
             whole_nodes: request.exclusive || partition.unit == Unit::Node || listed_exclusive,
-            least_nodes: request.min_nodes.max(partition.min_nodes).max(required).max(1),
+            least_nodes: request.min_nodes.max(partition_least).max(required).max(1),
             cpus_per_task: request.cpus_per_task.max(1).into(),
             min_cpus: request.min_cpus.into(),
             min_cpus_per_node: request.min_cpus_per_node.into(),
@@ -107,6 +108,11 @@ impl<'a> Demand<'a> {
             (0, true) => self.cpus_per_task = cpus,
             (0, false) => {}
         }
+    }
+
+    /// A job's own `--core-spec` comes out of all of a node's CPUs.
+    pub fn cpus_of(&self, kind: &NodeKind) -> u64 {
+        kind.capacity.cpus + self.request.spare_cores.map_or(0, |_| kind.system_cpus)
     }
 
     /// Slurm does not hold such a job to its maximum of nodes.

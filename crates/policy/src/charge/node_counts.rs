@@ -34,8 +34,12 @@ impl NodeCounts {
         let counted = constraint.counted_nodes();
         let least = demand.least_nodes.max(counted);
         let allowed = partition.max_nodes.unwrap_or(u32::MAX);
+        // Slurm prefers the cores next to a job's GPUs, even to keeping the job on one node.
+        let is_tied = !request.gpus.is_empty() && candidates.tie_gpus();
+        let tasks = demand.task_cpus(1).div_ceil(demand.cpus_per_task);
+        let for_near_cores = if is_tied { tasks.try_into().unwrap_or(u32::MAX) } else { 0 };
         let most = match request.max_nodes {
-            0 => most_when_open(demand).saturating_add(counted).min(allowed),
+            0 => most_when_open(demand).max(for_near_cores).saturating_add(counted).min(allowed),
             most => most,
         };
         let most = match demand.spreads_loosely() {
@@ -44,7 +48,7 @@ impl NodeCounts {
         };
         let most = most.min(candidates.count()).max(least);
         let possible = is_possible(demand, candidates, least.into(), most.into());
-        if least == most || takes_no_cap(partition, demand) {
+        if least == most || takes_no_cap(partition, demand) || is_tied && request.binds_gpus {
             return Self { fewest: most, enough: most, most, possible };
         }
 
@@ -143,7 +147,7 @@ fn is_possible(demand: &Demand, candidates: &Candidates, least: u64, most: u64) 
     let required: u64 = candidates.iter().filter(|it| it.required).map(|it| it.count).sum();
     u64::from(candidates.count()) >= least
         && required == request.required_nodes.len() as u64
-        && all(&|it| it.kind.capacity.cpus) >= cpus
+        && all(&|it| demand.cpus_of(it.kind)) >= cpus
         && (!demand.allocates_memory || all(&|it| it.kind.capacity.memory) >= memory)
         && request.gpus.iter().all(|gpu| all(&|it| it.kind.gpus_like(gpu)) >= gpu.per_job)
 }

@@ -50,12 +50,22 @@ impl<'a> Sizing<'a> {
 
     /// Whether Slurm would start it here, given idle nodes.
     pub fn can_start(&self) -> bool {
-        let partition = self.partition;
-        let minutes = Some(self.request.min_minutes).filter(|&it| it > 0).or(self.demand.minutes);
+        let (partition, request, lifts) = (self.partition, self.request, self.request.lifts);
+        let minutes = Some(request.min_minutes).filter(|&it| it > 0).or(self.demand.minutes);
+        let mut barred =
+            request.barred_from.iter().filter_map(|it| self.cluster.partitions.get(it));
+        let has_too_much_memory = matches!(
+            (request.memory, partition.max_memory),
+            (Some(Memory::PerNode(own)), Some(Memory::PerNode(most))) if own > most
+        );
         self.possible
             && partition.starts_jobs
-            && partition.max_nodes.is_none_or(|most| self.fewest_nodes <= most)
-            && partition.max_minutes.is_none_or(|most| minutes.is_some_and(|own| own <= most))
+            && !barred.any(|it| std::ptr::eq(it, partition))
+            && !has_too_much_memory
+            && (lifts.min_nodes || !(1..partition.min_nodes).contains(&request.max_nodes))
+            && (lifts.max_nodes || partition.max_nodes.is_none_or(|most| self.fewest_nodes <= most))
+            && (lifts.max_time
+                || partition.max_minutes.is_none_or(|most| minutes.is_some_and(|own| own <= most)))
     }
 
     /// The most nodes it can be given under a cap; 0 is no cap.
@@ -77,7 +87,7 @@ impl<'a> Sizing<'a> {
             let rounding_up = nodes.saturating_mul(demand.cpus_per_task - 1);
             cpus = cpus.saturating_add(rounding_up).min(all(|node| node.cpus)).max(cpus);
         }
-        if let Some(spare) = self.request.spare_cores {
+        if let Some(spare) = self.request.spare_cores.filter(|_| self.possible) {
             let taken_back = |it: &Candidate| it.kind.system_cpus.saturating_sub(spare.into());
             cpus = cpus.saturating_add(self.candidates.largest_sum(nodes, taken_back));
         }
@@ -105,7 +115,7 @@ impl<'a> Sizing<'a> {
         let cpus = grain.round(demand, tasks.saturating_mul(demand.cpus_per_task));
         let size = Capacity { cpus, gpus: demand.gpus(nodes).div_ceil(nodes), memory: 0 };
         if demand.whole_nodes {
-            let holds = cpus <= kind.capacity.cpus && size.gpus <= kind.capacity.gpus;
+            let holds = cpus <= demand.cpus_of(kind) && size.gpus <= kind.capacity.gpus;
             return holds.then_some(kind.capacity);
         }
         let memory = self.memory_for(size, 1, kind.cpus_per_core, || kind.capacity.memory);
