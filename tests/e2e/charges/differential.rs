@@ -104,6 +104,7 @@ impl Trial<'_> {
         // Mixes of options that are charged an upper bound.
         let is_bounded = has("--ntasks-per-gpu") && has("-c")
             || has("--spread-job") && has("gpu")
+            || self.site.name == "tied-gpus" && has("--cpus-per-gpu") && slurm_version() >= (24, 5)
             || self.site.name == "one-task-per-core"
                 && has("--cpus-per-gpu")
                 && slurm_version() >= (24, 5);
