@@ -272,3 +272,31 @@ fn a_job_that_slurm_does_not_start_on_idle_nodes_yields_in_the_end() {
     cluster.wait_up_to(patience, "the next job runs", || (next.state() == "RUNNING").then_some(()));
     assert_eq!(stuck.reason(), "QuotaUserJobs");
 }
+
+#[test]
+fn a_heterogeneous_job_with_one_component_held_yields_and_then_rests() {
+    let cluster = Cluster::builder()
+        .conf("SlurmctldDebug=debug")
+        .policy("on_limit = 'hold'\n[user.alice]\njobs = 1")
+        .start();
+    let alice = cluster.user("alice");
+    let mut other = alice.sbatch("").accepted();
+    let job = alice.sbatch("-n1 : -n1").accepted();
+    alice.scontrol(&format!("hold {}", job.component(1))).succeeded();
+
+    for _ in 0..10 {
+        other.finish();
+        std::thread::sleep(Duration::from_millis(300));
+        other = alice.sbatch("").accepted();
+        // Well short of the minute after which any job that does not start yields.
+        let runs = || (other.state() == "RUNNING").then_some(());
+        cluster.wait_up_to(Duration::from_secs(45), "the next job runs", runs);
+    }
+
+    // Seven would take rests of two minutes in all.
+    let holds = cluster.log().matches(&format!("holding job {job}:")).count();
+    assert!((1..7).contains(&holds), "it was held {holds} times");
+    other.cancel();
+    alice.scontrol(&format!("release {}", job.component(1))).succeeded();
+    job.component(0).wait_for_state("RUNNING");
+}

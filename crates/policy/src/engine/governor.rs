@@ -255,7 +255,15 @@ impl Engine {
     fn consider_held(&mut self, unit: &[Job], decision: &Decision, stage: Stage) -> Step {
         let its_turn = !matches!(stage, Stage::Review | Stage::Label);
         if its_turn && decision.verdict.admits() {
-            return Step::admitting(unit, decision);
+            // One component can stand in line while another, which Slurm passed over, still rests.
+            let rests = |job: &Job| {
+                let entry = self.ledger.get(job.id);
+                entry.is_some_and(|it| !it.ready && it.notes.rests_until > self.ledger.now)
+            };
+            return match unit.iter().any(rests) {
+                true => Step { passable: true, ..Step::default() },
+                false => Step::admitting(unit, decision),
+            };
         }
         let never = matches!(decision.verdict, Verdict::Never(_));
         let doomed = unit[0].pending().is_some_and(|it| it.dependency == Dependency::Failed);

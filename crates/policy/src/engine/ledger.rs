@@ -65,6 +65,8 @@ pub struct Entry {
     pub class: Class,
     /// Nothing but resources and our hold stands in its way.
     pub ready: bool,
+    /// Its own record shows nothing in its way. Those of its other components may.
+    due: bool,
     /// How many of its jobs spare room covers.
     pub covered: u32,
     /// When the passing of time alone changes how it is filed; 0 is never.
@@ -210,7 +212,10 @@ impl Ledger {
         let resting = notes.rests_until > self.now;
         let held = job.controls.held;
         let stalled = notes.passed_over || (held && resting && notes.rests_stalled);
-        let ready = can_start && self.is_due(&job) && !stalled;
+        let due = can_start && self.is_due(&job);
+        let mut components = job.leader().into_iter().flat_map(|leader| self.family(leader));
+        let ready = due && !stalled && components.all(|it| it.due || it.class == Class::Running);
+        drop(components);
         let class = match job.phase {
             Phase::Running(_) => Class::Running,
             _ if held => Class::Held,
@@ -223,6 +228,7 @@ impl Ledger {
             payer,
             class,
             ready,
+            due,
             covered: 0,
             wakes: times.into_iter().filter(|&time| time > self.now).min().unwrap_or(0),
             lined_up: class == Class::Held
