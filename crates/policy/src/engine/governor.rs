@@ -18,8 +18,7 @@ use crate::token::Token;
 /// How far into a line to look past jobs that reserve nothing.
 const LOOKAHEAD: u8 = 16;
 
-/// After this many holds, a job that has lost its spare room is let off `queued`, and an array
-/// passes no older held job.
+/// After this many holds, an active job is let off `queued`, and an array passes no older held job.
 pub(super) const FEW_HOLDS: u8 = 2;
 
 /// A job that has given way or yielded rests for 2 s, and twice as long each time, up to this.
@@ -183,14 +182,14 @@ impl Engine {
             _ => Age::OLDEST,
         };
         let rested = entries().all(|entry| entry.notes.rests_until <= self.ledger.now);
+        let often_held = entries().any(|entry| entry.notes.holds >= FEW_HOLDS);
         Terms {
             age,
             arriving: false,
             may_borrow: !held || (ready && rested),
             most_slots: unit.first().filter(|_| !held && !rested).map_or(u32::MAX, Job::slots),
-            waits_its_turn: held
-                && is_array
-                && entries().any(|entry| entry.notes.holds >= FEW_HOLDS),
+            waits_its_turn: held && is_array && often_held,
+            let_off_queued: !held && often_held,
             entitled: !held && entries().all(|entry| !entry.notes.borrower),
         }
     }

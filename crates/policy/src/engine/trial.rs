@@ -92,7 +92,7 @@ impl Scale<'_> {
     /// What one of its jobs counts for; under `submitted`, all of them.
     pub(super) fn charge(&self, venue: &Venue, nodes: u32) -> Charge {
         let mut charge = venue.sizing.charge(nodes);
-        charge[Limit::Queued] = self.ready.into();
+        charge[Limit::Queued] = (self.ready && !self.terms.let_off_queued).into();
         charge[Limit::Submitted] = if self.terms.arriving { self.job.tasks().into() } else { 0 };
         charge
     }

@@ -143,6 +143,8 @@ pub(super) struct Terms {
     pub waits_its_turn: bool,
     /// It is active within its soft limits, and later borrowers do not take that from it.
     pub entitled: bool,
+    /// It is active, and has been held so often that `queued` no longer takes its place away.
+    pub let_off_queued: bool,
 }
 
 impl Terms {
@@ -153,6 +155,7 @@ impl Terms {
         most_slots: u32::MAX,
         waits_its_turn: false,
         entitled: false,
+        let_off_queued: false,
     };
 }
 

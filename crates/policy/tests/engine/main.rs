@@ -90,3 +90,15 @@ fn an_audit_lets_limits_be_passed_and_the_check_sees_it() {
     }
     assert_eq!(world.with_everything_started().breach().as_deref(), Some("user 1: 2 jobs"));
 }
+
+/// Its first component takes the spare room from the other job, which then fills `queued`.
+#[test]
+fn the_governor_comes_to_rest_over_a_heterogeneous_job_that_spare_room_covers_in_part() {
+    let mut world = World::new("on_limit = 'hold'\n[total]\nqueued = 1");
+    let tasks = |tasks| events::Shape { tasks, minutes: 1, ..events::Shape::default() };
+    for shapes in [vec![tasks(16), tasks(1)], vec![tasks(1)]] {
+        world.happen(&Event::Submit(shapes));
+    }
+    world.happen(&Event::Govern);
+    assert!(world.unfinished().into_iter().all(|id| !world.engine.job(id).unwrap().controls.held));
+}
