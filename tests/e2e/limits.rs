@@ -237,6 +237,6 @@ fn a_gpu_that_is_not_consumed_does_not_fill_a_limit() {
         .policy("total.gpus = 4")
         .start();
     cluster.user("alice").sbatch("--gres=gpu:viz:1").accepted().wait_for_state("RUNNING");
-    cluster.user("bob").sbatch("--gres=gpu:viz:1").accepted().wait_for_state("RUNNING");
-    cluster.user("bob").sbatch("--gpus=5").refused("QuotaTotalGpus");
+    cluster.user("bob").sbatch("--gpus=4 --hold").accepted();
+    cluster.user("bob").sbatch("--gres=gpu:viz:1").refused("QuotaTotalGpus").says("have 4 GPUs");
 }
