@@ -106,7 +106,11 @@ fn the_hook_and_the_record_agree_on_tasks_per_node_with_no_node_count() {
     if slurm_version() >= (25, 5) {
         submission.refused("QuotaUserNodes").says("asks for 3 nodes");
     } else {
-        submission.accepted().wait_for_state("RUNNING");
+        // 24.11 itself finds no node for it.
+        let job = submission.accepted();
+        let is_slurms = || job.state() == "RUNNING" || job.reason() == "Resources";
+        cluster.wait_until("Slurm has tried to start it", is_slurms);
+        assert_eq!(job.field("AdminComment"), "");
     }
 }
 
