@@ -15,7 +15,9 @@ impl Hook<'_, '_> {
         }
         let by_scheduler = marker.person.take_if(|person| *person == Person::Scheduler).is_some();
         let Some(change) = self.update.hold else {
-            self.record.set_marker(&marker);
+            if by_scheduler {
+                self.record.set_marker(&marker);
+            }
             return Ok(());
         };
         match change {

@@ -36,8 +36,8 @@ impl NodeCounts {
         let allowed = partition.max_nodes.unwrap_or(u32::MAX);
         // Slurm prefers the cores next to a job's GPUs, even to keeping the job on one node.
         let is_tied = !request.gpus.is_empty() && candidates.tie_gpus();
-        let tasks = demand.task_cpus(1).div_ceil(demand.cpus_per_task);
-        let for_near_cores = if is_tied { tasks.try_into().unwrap_or(u32::MAX) } else { 0 };
+        let tasks = || demand.task_cpus(1).div_ceil(demand.cpus_per_task);
+        let for_near_cores = if is_tied { tasks().try_into().unwrap_or(u32::MAX) } else { 0 };
         let most = match request.max_nodes {
             0 => most_when_open(demand).max(for_near_cores).saturating_add(counted).min(allowed),
             most => most,
