@@ -102,8 +102,9 @@ fn storm(on_limit: &str) {
         users.into_iter().map(|user| user.join().unwrap()).fold(Diary::default(), Diary::merge)
     });
     let diary = diary.merge(drain(&cluster));
-    let left = cluster.admin().squeue("-h -t PD -O JobArrayID,UserName,Reason:40,Admin_Comment:80");
-    let left = left.succeeded().stdout;
+    let columns = "JobArrayID,UserName,State,Reason:40,Admin_Comment:80";
+    let queue = cluster.admin().squeue(&format!("-h -O {columns}")).succeeded().stdout;
+    let left: Vec<_> = queue.lines().filter(|job| !job.contains("COMPLETING")).collect();
 
     let finished = cluster.completion_log();
     let runs = checker::runs(&finished);
@@ -116,7 +117,7 @@ fn storm(on_limit: &str) {
 
     let passed: Vec<_> = peaks.iter().filter(|peak| peak.is_over()).map(Peak::to_string).collect();
     assert!(passed.is_empty(), "hard limits were passed: {passed:#?}\n{}", kept(&cluster));
-    assert!(left.is_empty(), "jobs are left waiting:\n{left}{}", kept(&cluster));
+    assert!(left.is_empty(), "jobs are left: {left:#?}\n{}", kept(&cluster));
     assert!(peaks.iter().any(Peak::is_at_limit), "the storm reached no limit");
     assert!(!cluster.log().contains("quota: panic"), "{}", kept(&cluster));
     assert!(all > 0, "the log names no hold, so none can be counted");
@@ -128,8 +129,8 @@ fn storm(on_limit: &str) {
     }
 }
 
-/// Waits for the queue to empty, or to stop shrinking. Owners undo what they did to keep a job back, and leave alone any
-/// job that waits for room under a limit: each of those has to be released unprompted.
+/// Waits for the queue to empty, or to stop shrinking. Owners undo what they did to keep a job back,
+/// and leave alone any job that waits for room under a limit: each has to be released unprompted.
 fn drain(cluster: &Cluster) -> Diary {
     let mut users = USERS.map(|name| (cluster.user(name), Diary::default()));
     // Our reason hides a hold by the owner or by Slurm on the same job. This lifts none of ours.
