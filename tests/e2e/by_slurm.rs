@@ -1,6 +1,6 @@
 //! What Slurm does to jobs by itself: preemption, failed and sleeping nodes, reservations that end.
 
-use quota_sandbox::{Cluster, slurm_plugin_dir, slurm_version};
+use quota_sandbox::{Cluster, slurm_plugin_dir};
 
 const ONE_JOB: &str = "on_limit = 'hold'\n[user.alice]\njobs = 1";
 const FAILS_ONCE: &str = "--wrap 'test -n \"$SLURM_RESTART_COUNT\" || exit 3; until-told'";
@@ -109,9 +109,7 @@ fn a_job_released_from_requeue_exit_hold_has_not_failed_while_it_waits_its_turn(
 
 #[test]
 fn a_job_with_bad_constraints_says_so_again_after_it_has_yielded_and_an_update_mends_it() {
-    // Without slurmdbd, 23.11 tries a job only in backfill, which gives it no such reason.
-    let plan = Cluster::builder().policy(ONE_JOB);
-    let cluster = if slurm_version() == (23, 11) { plan.slurmdbd() } else { plan }.start();
+    let cluster = crate::with_main_scheduler().policy(ONE_JOB).start();
     let alice = cluster.user("alice");
     let odd = alice.sbatch("--begin=now+600").accepted();
     let update = |fields: &str| alice.scontrol(&format!("update job={odd} {fields}")).succeeded();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use quota_sandbox::{Cluster, Job, slurm_version};
+use quota_sandbox::{Cluster, Job};
 
 use crate::holding::holding;
 
@@ -252,10 +252,7 @@ fn a_requeued_job_whose_node_does_not_clean_up_yields() {
 
 #[test]
 fn a_job_that_slurm_does_not_start_on_idle_nodes_yields_in_the_end() {
-    // With neither slurmdbd nor backfill, 23.11 starts no job at all.
-    let plan = Cluster::builder();
-    let plan = if slurm_version() == (23, 11) { plan.slurmdbd() } else { plan };
-    let cluster = plan
+    let cluster = crate::with_main_scheduler()
         .conf(
             "SchedulerType=sched/builtin\nSchedulerParameters=batch_sched_delay=0,sched_interval=1",
         )

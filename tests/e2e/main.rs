@@ -20,6 +20,14 @@ mod unhooked;
 mod untrusted;
 mod updates;
 
+use quota_sandbox::{Builder, Cluster, slurm_version};
+
+/// Without slurmdbd, 23.11 tries jobs only in backfill.
+fn with_main_scheduler() -> Builder {
+    let plan = Cluster::builder();
+    if slurm_version() == (23, 11) { plan.slurmdbd() } else { plan }
+}
+
 /// A number from the environment, which makes a random test longer or gives it another seed.
 fn setting(name: &str, default: u64) -> u64 {
     let parse = |text: String| text.parse().unwrap_or_else(|_| panic!("{name} must be a number"));
