@@ -4,17 +4,21 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-const SHIM: [&str; 9] = [
-    "access",
+const SHIM: [&str; 10] = [
     "allocation",
+    "attach",
+    "change",
     "cluster",
     "controller",
     "descriptor",
     "record",
     "request",
-    "restraint",
     "update",
+    "upgrade",
 ];
+
+/// Each has a cfg, such as `slurm_23_02`, that is set from that series on.
+const SERIES: [&str; 6] = ["23.02", "23.11", "24.05", "24.11", "25.05", "25.11"];
 
 fn main() {
     for input in ["include", "slurm-headers/obtain"] {
@@ -33,6 +37,8 @@ fn main() {
     ] {
         println!("cargo::rerun-if-changed={folder}");
     }
+
+    describe_slurm();
 
     // No struct that we use depends on what ./configure finds.
     fs::write(out.join("config.h"), "").expect("OUT_DIR is writable");
@@ -61,6 +67,28 @@ fn main() {
 
     // Slurm unloads the plugin without waiting for its threads, so their code must stay mapped.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+}
+
+/// Sets the cfgs by which hooks follow Slurm's signatures, and tests that cannot run are skipped.
+fn describe_slurm() {
+    let printed_by = |script: &str| {
+        let output = Command::new(script).output().expect("sh is installed");
+        String::from_utf8_lossy(&output.stdout).trim().to_owned()
+    };
+    let version = printed_by("slurm-headers/version");
+    let has_lua = Path::new(&printed_by("scripts/plugin-dir")).join("burst_buffer_lua.so").exists();
+    let series =
+        SERIES.map(|it| (format!("slurm_{}", it.replace('.', "_")), version.as_str() >= it));
+    let prefix = env::var("SLURM_PREFIX").unwrap_or("/usr".into());
+    let has_scrontab = Path::new(&prefix).join("bin/scrontab").exists();
+    let parts =
+        [("slurm_lua_burst_buffer".into(), has_lua), ("slurm_scrontab".into(), has_scrontab)];
+    for (name, is_set) in series.into_iter().chain(parts) {
+        println!("cargo::rustc-check-cfg=cfg({name})");
+        if is_set {
+            println!("cargo::rustc-cfg={name}");
+        }
+    }
 }
 
 /// The folder of the installed public headers, and the root of the matching source tree.

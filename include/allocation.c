@@ -1,4 +1,4 @@
-/* What a running job has, node by node. */
+/* What a job has been given, node by node. */
 #include "private.h"
 
 static int add_gpus(void *item, void *into)
@@ -12,6 +12,33 @@ static int add_gpus(void *item, void *into)
 	for (size_t index = 0; index < MIN(given->node_cnt, shares->count); index++)
 		if (given->gres_cnt_node_alloc[index] != NO_CONSUME_VAL64)
 			((struct sq_share *) shares->items)[index].gpus += given->gres_cnt_node_alloc[index];
+	return 0;
+}
+
+struct selection {
+	job_record_t *job;
+	struct collector *shares;
+};
+
+/* As a job starts, Slurm has chosen its GPUs and not yet allocated them. */
+static int add_selected_gpus(void *item, void *into)
+{
+	gres_state_t *gres = item;
+	gres_job_state_t *asked = gres->gres_data;
+	struct selection *selection = into;
+
+	for (size_t index = 0; is_gpu(gres) && index < selection->shares->count; index++) {
+		struct sq_share *share = (struct sq_share *) selection->shares->items + index;
+		bool is_chosen = asked->gres_cnt_node_select && share->node < asked->total_node_cnt;
+		struct sq_node node;
+
+		if (!sq_node(share->node, &node) || node.shares_gpus)
+			continue;
+		if (wants_whole_nodes(selection->job->details))
+			share->gpus = node.gpus;
+		else
+			share->gpus += is_chosen ? asked->gres_cnt_node_select[share->node] : asked->gres_per_node;
+	}
 	return 0;
 }
 
@@ -75,7 +102,9 @@ size_t sq_allocation(sq_job *record, struct sq_share *shares, size_t room)
 		if (bit_test(job->node_bitmap, index) && node_record_table_ptr[index])
 			shares[filled.count++] = (struct sq_share){ index, cpus, memory, 0 };
 	}
-	if (job->gres_list_alloc)
+	if (IS_JOB_PENDING(job) && job->gres_list_req)
+		list_for_each_ro(job->gres_list_req, add_selected_gpus, &(struct selection){ job, &filled });
+	else if (!IS_JOB_PENDING(job) && job->gres_list_alloc)
 		list_for_each_ro(job->gres_list_alloc, add_gpus, &filled);
 	for (size_t index = 0; index < filled.count; index++)
 		shares[index].memory = shares[index].memory ?: memory_asked(job, &shares[index]);

@@ -8,33 +8,6 @@ size_t sq_node_count(void)
 	return node_record_count;
 }
 
-bool sq_has_topology(void)
-{
-	const char *flat[] = { "none", "default", "flat" };
-
-	for (size_t index = 0; index < ARRAY_SIZE(flat); index++)
-		if (xstrstr(slurm_conf.topology_plugin, flat[index]))
-			return false;
-	return slurm_conf.topology_plugin;
-}
-
-bool sq_ranks_nodes(void)
-{
-	const config_record_t *first = NULL;
-
-	for (int index = 0; index < node_record_count; index++) {
-		const node_record_t *node = node_record_table_ptr[index];
-
-		if (!node || !node->config_ptr)
-			continue;
-		first = first ?: node->config_ptr;
-		if (node->config_ptr->weight != first->weight)
-			return true;
-	}
-	/* A node that is powered down weighs more. */
-	return slurm_conf.suspend_program;
-}
-
 static int read_gpus(void *item, void *into)
 {
 	gres_state_t *gres = item;
@@ -46,11 +19,7 @@ static int read_gpus(void *item, void *into)
 		node->gpu_type_count = state->type_cnt;
 		node->gpu_type_names = state->type_name;
 		node->gpu_type_counts = state->type_cnt_avail;
-		for (int index = 0; state->topo_core_bitmap && index < state->topo_cnt; index++) {
-			bitstr_t *cores = state->topo_core_bitmap[index];
-
-			node->ties_gpus |= cores && bit_ffc(cores) >= 0;
-		}
+		node->shares_gpus = state->no_consume;
 	}
 	return 0;
 }
@@ -71,7 +40,6 @@ bool sq_node(size_t index, struct sq_node *out)
 
 	*out = (struct sq_node){
 		.cpus = node->cpus_efctv,
-		.system_cpus = node->cpus - MIN(node->cpus_efctv, node->cpus),
 		.memory = node->real_memory - MIN(set_aside, node->real_memory),
 		.cpus_per_core = node->tpc,
 		.sockets = node->tot_sockets,
@@ -108,10 +76,15 @@ size_t sq_reserved_nodes(uint32_t *indexes, size_t room)
 	return count;
 }
 
-void sq_usable_nodes(bool *usable, size_t room)
+size_t sq_down_nodes(uint32_t *indexes, size_t room)
 {
-	for (size_t index = 0; index < MIN(room, (size_t) bit_size(avail_node_bitmap)); index++)
-		usable[index] = bit_test(avail_node_bitmap, index);
+	bitstr_t *nodes = bit_copy(avail_node_bitmap);
+	size_t count;
+
+	bit_not(nodes);
+	count = sq_bits(nodes, indexes, room);
+	FREE_NULL_BITMAP(nodes);
+	return count;
 }
 
 size_t sq_bits(const void *bitmap, uint32_t *indexes, size_t room)
@@ -179,13 +152,8 @@ static int collect_partition(void *item, void *into)
 		.unit = unit_of(partition),
 		.default_minutes = partition->default_time,
 		.max_minutes = partition->max_time,
-		.max_nodes = partition->max_nodes,
+		.tier = partition->priority_tier,
 		.max_cpus_per_node = partition->max_cpus_per_node,
-#if SINCE(23, 2, 0)
-		.max_cpus_per_socket = partition->max_cpus_per_socket,
-#else
-		.max_cpus_per_socket = SQ_UNLIMITED,
-#endif
 		.min_nodes = partition->min_nodes,
 		.default_memory = memory_setting(partition->def_mem_per_cpu, slurm_conf.def_mem_per_cpu),
 		.max_memory = memory_setting(partition->max_mem_per_cpu, slurm_conf.max_mem_per_cpu),

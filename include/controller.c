@@ -4,17 +4,13 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include "src/slurmctld/fed_mgr.h"
 #include "src/slurmctld/job_scheduler.h"
 #include "src/slurmctld/locks.h"
-#include "src/slurmctld/state_save.h"
 
 void sq_log(enum sq_level level, const char *line)
 {
 	if (level == SQ_LOG_ERROR)
 		error("quota: %s", line);
-	else if (level == SQ_LOG_DEBUG)
-		debug("quota: %s", line);
 	else
 		info("quota: %s", line);
 }
@@ -67,50 +63,39 @@ static time_t last_resize(void)
 	return noticed;
 }
 
-struct sq_pulse sq_pulse(void)
+bool sq_is_stopping(void)
 {
-	const diag_stats_t *counts = &slurmctld_diag_stats;
+	return slurmctld_config.shutdown_time;
+}
+
+bool sq_has_loaded_jobs(void)
+{
+	return job_list;
+}
+
+bool sq_is_listed(void)
+{
+	return is_among("quota", slurm_conf.job_submit_plugins) ||
+	       is_among("job_submit/quota", slurm_conf.job_submit_plugins);
+}
+
+struct sq_changes sq_changes(void)
+{
 	time_t resized = last_resize();
 
-	return (struct sq_pulse){
-		.jobs_changed = last_job_update,
-		.nodes_changed = last_node_update,
-		.settings_changed = MAX(resized, MAX(last_part_update, slurm_conf.last_update)),
-		.job_events = (uint64_t) counts->jobs_started + counts->jobs_completed +
-			      counts->jobs_canceled + counts->jobs_failed,
-		.backfill_cycle = counts->bf_active ? counts->bf_when_last_cycle : 0,
+	return (struct sq_changes){
+		.nodes = last_node_update,
+		.settings = MAX(resized, MAX(last_part_update, slurm_conf.last_update)),
 	};
 }
 
-/*
- * Whether every request that a hook accepted has been answered. Never true before 23.11, where
- * the count includes the listener; there each request's thread ends with it.
- */
-bool sq_no_other_rpc(bool in_hook)
+/* Both only signal one of Slurm's threads. */
+void sq_schedule(void)
 {
-	/* A hook that runs on the RPC queue's thread, or a federation's, is not in the count. */
-	bool counted = in_hook && !fed_mgr_fed_rec &&
-		       !xstrcasestr(slurm_conf.slurmctld_params, "enable_rpc_queue");
-
-	return __atomic_load_n(&slurmctld_config.server_thread_count, __ATOMIC_ACQUIRE) <= counted;
-}
-
-void sq_announce_changes(bool schedule_now)
-{
-	/* Before 23.11 a reconfigure frees the settings' text. */
-	slurmctld_lock_t settings = { .conf = READ_LOCK };
-	bool deferred;
-
-	schedule_job_save();
-	if (!sq_in_control())
-		return;
-	lock_slurmctld(settings);
-	deferred = xstrcasestr(slurm_conf.sched_params, "defer");
-	unlock_slurmctld(settings);
-	if (schedule_now && !deferred)
-		schedule(false);
-	else
+	if (xstrcasestr(slurm_conf.sched_params, "defer"))
 		queue_job_scheduler();
+	else
+		schedule(false);
 }
 
 const char *sq_config_file(void)
@@ -146,20 +131,6 @@ bool sq_private_partitions(void)
 bool sq_is_operator(uint32_t uid)
 {
 	return validate_operator(uid);
-}
-
-struct sq_id_sequence sq_id_sequence(void)
-{
-	uint32_t first = slurm_conf.first_job_id, end = slurm_conf.max_job_id;
-	/* Asked for an id when it has none left, Slurm logs an error. */
-	bool has_one = sq_job_count() < end - first;
-	uint32_t next = has_one ? get_next_job_id(true) : 0;
-
-	return (struct sq_id_sequence){
-		.first = fed_mgr_get_job_id(first),
-		.end = fed_mgr_get_job_id(end),
-		.next = next == (uint32_t) SLURM_ERROR ? 0 : next,
-	};
 }
 
 size_t sq_job_count(void)

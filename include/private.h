@@ -53,45 +53,11 @@ typedef struct job_details job_details_t;
 #define CR_ONE_TASK_PER_CORE SELECT_ONE_TASK_PER_CORE
 #endif
 
-#if SINCE(25, 11, 0)
-#define DESCRIPTOR_JOB_ID(descriptor) ((descriptor)->step_id.job_id)
-#else
-#define DESCRIPTOR_JOB_ID(descriptor) ((descriptor)->job_id)
-#endif
-
 #if SINCE(24, 5, 0)
 #define ALLOWS_CORE_SPECIALISATION (slurm_conf.conf_flags & CONF_FLAG_ASRU)
 #else
 #define ALLOWS_CORE_SPECIALISATION (slurm_conf.conf_flags & CTL_CONF_ASRU)
 #endif
-
-#if SINCE(25, 5, 1) || (SINCE(24, 11, 7) && !SINCE(25, 5, 0))
-#define PARTITION_PRIORITIES prio_mult
-#elif SINCE(24, 5, 0)
-#define PARTITION_PRIORITIES part_prio
-#endif
-
-/*
- * Drops a job's priority in each of its partitions; Slurm works them out again when it needs them.
- * The struct has to go too: if an array with one partition has it, a split shares it between the
- * two records, and Slurm frees it twice.
- */
-static inline void forget_partition_priorities(job_record_t *job)
-{
-#ifdef PARTITION_PRIORITIES
-	if (!job->PARTITION_PRIORITIES)
-		return;
-	xfree(job->PARTITION_PRIORITIES->priority_array);
-#if SINCE(24, 11, 0)
-	xfree(job->PARTITION_PRIORITIES->priority_array_names);
-#else
-	xfree(job->PARTITION_PRIORITIES->priority_array_parts);
-#endif
-	xfree(job->PARTITION_PRIORITIES);
-#else
-	xfree(job->priority_array);
-#endif
-}
 
 /* From 26.05 Slurm gives a job with -n and no -N a maximum that is not the user's. */
 #ifndef JOB_IMPLICIT_MAX_NODES
@@ -121,23 +87,14 @@ static inline struct sq_memory memory_of(uint64_t encoded)
 	return (struct sq_memory){ SQ_MEMORY_PER_NODE, encoded & ~MEM_PER_CPU };
 }
 
+static inline bool is_text(const char *text)
+{
+	return text && text[0];
+}
+
 static inline bool is_gpu(const gres_state_t *gres)
 {
 	return !xstrcmp(gres->gres_name, "gpu");
-}
-
-/* The last value of `name` among a job's SPANK variables, which have no terminator. */
-static inline const char *find_variable(char **variables, uint32_t count, const char *name)
-{
-	size_t length = strlen(name);
-
-	while (variables && count--) {
-		const char *variable = variables[count];
-
-		if (variable && !strncmp(variable, name, length) && variable[length] == '=')
-			return variable + length + 1;
-	}
-	return NULL;
 }
 
 /* `names` has commas between them. Either may be NULL. */

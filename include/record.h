@@ -5,17 +5,16 @@
 
 #define JOB ((job_record_t *) record)
 
-#if !SINCE(25, 11, 0)
-#define EXPEDITED_REQUEUE 0
-#endif
-
-static inline bool is_dependent(job_record_t *job)
+static inline bool shows_token(const job_record_t *job)
 {
-	/* Slurm empties the list once it has found them met. */
-	return job->details->depend_list && list_count(job->details->depend_list);
+	return job->state_desc && !strncmp(job->state_desc, "Quota", 5);
 }
 
-static inline bool orders_by_arrival(void)
+/*
+ * Slurm's own burst buffer plugins give this reason with their own text, and hold the job. The
+ * schedulers copy it, with no text, to other tasks of an array.
+ */
+static inline bool is_blocked(const job_record_t *job)
 {
-	return !xstrcmp(slurm_conf.priority_type, "priority/basic");
+	return job->state_reason == FAIL_BURST_BUFFER_OP && (shows_token(job) || (!job->state_desc && job->priority));
 }

@@ -15,22 +15,10 @@ static uint16_t or_unset16(uint16_t value)
 
 static void set_spare_cores(struct sq_request *request, uint16_t core_spec)
 {
-	request->sets_spare_cores = core_spec != NO_VAL16 && ALLOWS_CORE_SPECIALISATION;
-	request->spare_cores = request->sets_spare_cores ? core_spec & ~CORE_SPEC_THREAD : 0;
-}
-
-static bool has_own_layout(uint32_t distribution)
-{
-	distribution &= SLURM_DIST_STATE_BASE;
-	return distribution == SLURM_DIST_PLANE || distribution == SLURM_DIST_ARBITRARY;
-}
-
-/* A reservation of cores may have only a few on each node. A list of reservations may include one. */
-static bool may_reserve_cores(char *name)
-{
-	slurmctld_resv_t *reservation = is_text(name) ? find_resv_name(name) : NULL;
-
-	return is_text(name) && (!reservation || reservation->core_bitmap);
+	if (core_spec == NO_VAL16 || !ALLOWS_CORE_SPECIALISATION)
+		return;
+	request->spare_cores = core_spec & ~CORE_SPEC_THREAD;
+	request->exclusive = request->unusual = true;
 }
 
 int set_nodes(char *names, void **view, void **own)
@@ -81,8 +69,6 @@ int set_gres(struct sq_request *request, job_desc_msg_t *from, void *earlier)
 	request->min_nodes = given32(min_nodes);
 	request->max_nodes = given32(max_nodes);
 	request->tasks_per_node = given16(per_node);
-	request->tasks_per_socket = given16(per_socket);
-	request->sockets_per_node = given16(sockets);
 	request->cpus_per_task = given16(cpus_per_task);
 	return fault;
 }
@@ -105,10 +91,7 @@ static void set_qos(struct sq_request *request, const slurmdb_qos_rec_t *qos)
 {
 	if (!qos)
 		return;
-	replace_text(&request->own_qos, qos->name);
-	request->qos = request->own_qos;
 	request->lifts_min_nodes = qos->flags & QOS_FLAG_PART_MIN_NODE;
-	request->lifts_max_nodes = qos->flags & QOS_FLAG_PART_MAX_NODE;
 	request->lifts_max_time = qos->flags & QOS_FLAG_PART_TIME_LIMIT;
 }
 
@@ -248,13 +231,10 @@ int sq_request_of_descriptor(sq_descriptor *descriptor, struct sq_request *reque
 							 default_partition(from->reservation),
 		.unrouted = true,
 		.constraint = binding_constraint(from->features, from->prefer),
-		.picky = given16(from->contiguous) || is_text(from->prefer) ||
-			 has_own_layout(from->task_dist),
-		.binds_gpus = from->bitflags & GRES_ENFORCE_BIND,
+		.fixes_tasks = from->bitflags & JOB_NTASKS_SET,
 		.min_minutes = given32(from->time_min),
 		.overcommit = from->overcommit && from->overcommit != NO_VAL8,
 		.exclusive = from->shared == JOB_SHARED_NONE || given16(from->reboot),
-		.spread = from->bitflags & SPREAD_JOB,
 		.in_reservation = is_text(from->reservation),
 		.min_nodes = given32(from->min_nodes),
 		.max_nodes = given32(from->max_nodes),
@@ -268,20 +248,10 @@ int sq_request_of_descriptor(sq_descriptor *descriptor, struct sq_request *reque
 		.tasks_per_core = given16(from->ntasks_per_core),
 		.tasks_per_gpu = given16(from->ntasks_per_tres),
 		.sockets_per_node = given16(from->sockets_per_node),
-		.cores_per_socket = given16(from->cores_per_socket),
 		.threads_per_core = given16(from->threads_per_core),
 		.memory = memory_of(from->pn_min_memory),
 	};
 	set_spare_cores(request, from->core_spec);
-	request->exclusive |= request->sets_spare_cores;
-	request->takes_no_cap = may_reserve_cores(from->reservation);
-#if SINCE(23, 2, 0)
-	/* Slurm drops a list of sizes that goes above the maximum. */
-	request->takes_no_cap |= is_text(from->job_size_str);
-#endif
-#if SINCE(24, 5, 0)
-	request->takes_no_cap |= given16(from->segment_size) > 1;
-#endif
 	set_time(request, from->time_limit);
 	set_account(request, from, true);
 	if ((fault = set_node_lists(request, from)))
@@ -292,12 +262,46 @@ int sq_request_of_descriptor(sq_descriptor *descriptor, struct sq_request *reque
 	return names_gres(from) || request->tasks_per_gpu ? set_gres(request, from, NULL) : 0;
 }
 
+static void mix(uint64_t *hash, uint64_t value)
+{
+	*hash = (*hash ^ value) * 0x9e3779b97f4a7c15;
+	*hash ^= *hash >> 32;
+}
+
+/* Jobs that differ in any of these may start at different times, so neither may hide the other. */
+static uint64_t hash_of_other_options(job_record_t *job)
+{
+	job_details_t *details = job->details;
+	multi_core_data_t none = { 0 }, *cores = details->mc_ptr ?: &none;
+	const char *texts[] = { job->resv_name, job->licenses, job->burst_buffer, job->mcs_label,
+				job->network, job->tres_per_job, job->tres_per_node, job->tres_per_socket,
+				job->tres_per_task, details->features, details->prefer };
+	const uint64_t numbers[] = { job->qos_id, job->deadline, job->req_switch, job->reboot,
+				     job->bit_flags & (SPREAD_JOB | GRES_ENFORCE_BIND | USE_MIN_NODES),
+				     details->contiguous, details->whole_node, details->share_res,
+				     details->ntasks_per_tres, cores->sockets_per_node,
+				     cores->cores_per_socket, cores->ntasks_per_socket,
+#if SINCE(24, 5, 0)
+				     details->segment_size,
+#endif
+	};
+	uint64_t hash = 1;
+
+	for (size_t index = 0; index < ARRAY_SIZE(texts); index++) {
+		mix(&hash, index);
+		for (const char *letter = texts[index]; letter && *letter; letter++)
+			mix(&hash, *letter);
+	}
+	for (size_t index = 0; index < ARRAY_SIZE(numbers); index++)
+		mix(&hash, numbers[index]);
+	return hash;
+}
+
 void sq_request_of_job(sq_job *record, struct sq_request *request)
 {
 	job_record_t *job = (job_record_t *) record;
 	job_details_t *details = job->details;
 	multi_core_data_t *cores = details->mc_ptr;
-	bool pending = IS_JOB_PENDING(job);
 
 	/* The orig_ members are as asked for; the scheduler rewrites the others for each partition. */
 	*request = (struct sq_request){
@@ -305,29 +309,21 @@ void sq_request_of_job(sq_job *record, struct sq_request *request)
 		.gid = job->group_id,
 		.account = job->account,
 		.account_verified = job->assoc_ptr,
-		.partitions = !pending && job->part_ptr ? job->part_ptr->name : job->partition,
+		.partitions = job->partition,
 		.tmp_disk = given32(details->pn_min_tmp_disk),
 	};
-	if (!pending)
-		return;
 	if (job->qos_id)
 		set_qos_by_id(request, job->qos_id);
 	request->constraint = binding_constraint(details->features, details->prefer);
-	request->picky = details->contiguous || is_text(details->prefer) ||
-			 has_own_layout(details->task_dist);
-	request->takes_no_cap = may_reserve_cores(job->resv_name);
-#if SINCE(23, 2, 0)
-	request->takes_no_cap |= details->job_size_bitmap != NULL;
-#endif
-#if SINCE(24, 5, 0)
-	request->takes_no_cap |= given16(details->segment_size) > 1;
-#endif
-	request->binds_gpus = job->bit_flags & GRES_ENFORCE_BIND;
-	set_spare_cores(request, details->core_spec);
+	request->other_options = hash_of_other_options(job);
+	request->fixes_tasks = job->bit_flags & JOB_NTASKS_SET;
+	request->unusual = details->contiguous || given16(details->ntasks_per_tres) ||
+			   (job->bit_flags & (SPREAD_JOB | GRES_ENFORCE_BIND)) ||
+			   xstrchr(details->features, '*') || xstrchr(details->prefer, '*');
 	request->min_minutes = given32(job->time_min);
 	request->overcommit = details->overcommit;
 	request->exclusive = wants_whole_nodes(details);
-	request->spread = job->bit_flags & SPREAD_JOB;
+	set_spare_cores(request, details->core_spec);
 	request->in_reservation = is_text(job->resv_name);
 	request->min_nodes = given32(details->min_nodes);
 	request->max_nodes = given32(max_nodes_of(job));
@@ -341,7 +337,8 @@ void sq_request_of_job(sq_job *record, struct sq_request *request)
 		request->tasks_per_socket = given16(cores->ntasks_per_socket);
 		request->tasks_per_core = given16(cores->ntasks_per_core);
 		request->sockets_per_node = given16(cores->sockets_per_node);
-		request->cores_per_socket = given16(cores->cores_per_socket);
+		request->unusual |= request->tasks_per_socket || request->sockets_per_node ||
+				    given16(cores->cores_per_socket);
 		request->threads_per_core = given16(cores->threads_per_core);
 	}
 	request->memory = memory_of(job->bit_flags & JOB_MEM_SET ? details->orig_pn_min_memory : NO_VAL64);
@@ -358,7 +355,6 @@ void sq_request_free(struct sq_request *request)
 	bitstr_t *required = request->own_required_nodes, *excluded = request->own_excluded_nodes;
 
 	xfree(request->own_account);
-	xfree(request->own_qos);
 	FREE_NULL_BITMAP(required);
 	FREE_NULL_BITMAP(excluded);
 	if (request->own_gres)
@@ -367,7 +363,7 @@ void sq_request_free(struct sq_request *request)
 
 struct gpu_collector {
 	struct collector gpus;
-	struct sq_other_gres other;
+	bool has_other_gres;
 };
 
 static int collect_gpu(void *item, void *into)
@@ -376,29 +372,22 @@ static int collect_gpu(void *item, void *into)
 	gres_job_state_t *asked = gres->gres_data;
 	struct gpu_collector *found = into;
 
-	if (!is_gpu(gres)) {
-		found->other.any = true;
-		found->other.most_nodes = MAX(found->other.most_nodes,
-					      asked->gres_per_job / MAX(asked->gres_per_task, 1));
-		return 0;
-	}
-	if (found->gpus.count < found->gpus.room)
-		((struct sq_gpu *) found->gpus.items)[found->gpus.count] = (struct sq_gpu){
+	found->has_other_gres |= !is_gpu(gres);
+	if (is_gpu(gres) && found->gpus.count++ < found->gpus.room)
+		((struct sq_gpu *) found->gpus.items)[found->gpus.count - 1] = (struct sq_gpu){
 			asked->type_name, asked->gres_per_job, asked->gres_per_node,
 			asked->gres_per_socket, asked->gres_per_task, asked->cpus_per_gres,
 			asked->mem_per_gres,
 		};
-	found->gpus.count++;
 	return 0;
 }
 
-size_t sq_gpus(const struct sq_request *request, struct sq_gpu *gpus, size_t room,
-	       struct sq_other_gres *other)
+size_t sq_gpus(const struct sq_request *request, struct sq_gpu *gpus, size_t room, bool *has_other_gres)
 {
-	struct gpu_collector found = { { gpus, room, 0 }, { false, 0 } };
+	struct gpu_collector found = { { gpus, room, 0 }, false };
 
 	if (request->gres)
 		list_for_each_ro(request->gres, collect_gpu, &found);
-	*other = found.other;
+	*has_other_gres = found.has_other_gres;
 	return found.gpus.count;
 }

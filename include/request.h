@@ -13,11 +13,6 @@ static inline uint16_t given16(uint16_t value)
 	return value >= NO_VAL16 ? 0 : value;
 }
 
-static inline bool is_text(const char *text)
-{
-	return text && text[0];
-}
-
 /* Slurm first tries `--prefer` in place of the constraint, so then the constraint rules no node out. */
 static inline const char *binding_constraint(const char *features, const char *preferred)
 {

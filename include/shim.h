@@ -17,14 +17,12 @@
 
 enum {
 	SQ_VERSION = SLURM_VERSION_NUMBER,
-	SQ_MODIFY_HAS_MESSAGE = SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(23, 2, 0),
 };
 
 enum sq_error {
 	SQ_REFUSED = ESLURM_ACCOUNTING_POLICY,
 	SQ_ASK_AGAIN = EAGAIN,
 	SQ_INVALID_ARRAY = ESLURM_INVALID_ARRAY,
-	SQ_IMPOSSIBLE = ESLURM_REQUESTED_NODE_CONFIG_UNAVAILABLE,
 	SQ_INTERNAL = ESLURM_INTERNAL,
 };
 
@@ -35,19 +33,11 @@ typedef struct sq_job sq_job;
 
 /* controller.c */
 
-enum sq_level { SQ_LOG_ERROR, SQ_LOG_INFO, SQ_LOG_DEBUG };
+enum sq_level { SQ_LOG_ERROR, SQ_LOG_INFO };
 
-/* Moves when a job or a node does; too coarse to say that nothing has. */
-struct sq_pulse {
-	int64_t jobs_changed, nodes_changed, settings_changed;
-	uint64_t job_events;
-	/* When the backfill cycle that is under way began, or 0. */
-	int64_t backfill_cycle;
-};
-
-/* Ids run from `first` to just before `end`, and round again. `next` is 0 when all are in use. */
-struct sq_id_sequence {
-	uint32_t first, end, next;
+/* When each last changed, in whole seconds. */
+struct sq_changes {
+	int64_t nodes, settings;
 };
 
 void sq_log(enum sq_level level, const char *line);
@@ -55,9 +45,13 @@ void sq_append_message(char **slot, const char *text);
 void sq_lock(bool write);
 void sq_unlock(bool write);
 bool sq_in_control(void);
-struct sq_pulse sq_pulse(void);
-bool sq_no_other_rpc(bool in_hook);
-void sq_announce_changes(bool schedule_now);
+/* It is shutting down, reconfiguring into a new process, or handing control back. */
+bool sq_is_stopping(void);
+bool sq_has_loaded_jobs(void);
+/* Whether JobSubmitPlugins names us. */
+bool sq_is_listed(void);
+struct sq_changes sq_changes(void);
+void sq_schedule(void);
 const char *sq_config_file(void);
 const char *sq_state_folder(void);
 uint32_t sq_max_array_size(void);
@@ -65,12 +59,25 @@ bool sq_private_jobs(void);
 bool sq_private_usage(void);
 bool sq_private_partitions(void);
 bool sq_is_operator(uint32_t uid);
-struct sq_id_sequence sq_id_sequence(void);
 size_t sq_job_count(void);
 size_t sq_job_ids(uint32_t *ids, size_t room);
 /* The struct that does not have the size or the magic that our headers give it; NULL if none. */
 const char *sq_global_layout_fault(void);
 const char *sq_layout_fault(const sq_descriptor *descriptor);
+
+/* attach.c */
+
+/* BurstBufferType as slurm.conf has it. */
+const char *sq_site_plugin_type(void);
+/* Until sq_undo_redirect, Slurm loads its burst buffer plugin of this type from this folder. */
+void sq_redirect(const char *type, const char *folder);
+void sq_undo_redirect(void);
+void sq_load_burst_buffer(void);
+void sq_unload_burst_buffer(void);
+/* Fills in a function for each name, and returns NULL on failure. */
+void *sq_load_site_plugin(const char *type, const char **names, void **functions, size_t count);
+void sq_unload_site_plugin(void *plugin);
+char *sq_copy_text(const char *text);
 
 /* cluster.c */
 
@@ -84,9 +91,9 @@ struct sq_memory {
 enum sq_unit { SQ_UNIT_CPU, SQ_UNIT_CORE, SQ_UNIT_SOCKET, SQ_UNIT_NODE };
 
 struct sq_node {
-	uint64_t cpus, system_cpus, memory, gpus, cpus_per_core, sockets, tmp_disk;
+	uint64_t cpus, memory, gpus, cpus_per_core, sockets, tmp_disk;
 	const char *features;
-	bool ties_gpus;
+	bool shares_gpus;
 	uint16_t gpu_type_count;
 	char *const *gpu_type_names;
 	const uint64_t *gpu_type_counts;
@@ -98,19 +105,18 @@ struct sq_partition {
 	bool takes_jobs, starts_jobs, allocates_memory, one_task_per_core;
 	enum sq_unit unit;
 	/* SQ_UNLIMITED where there is none. */
-	uint32_t default_minutes, max_minutes, max_nodes, max_cpus_per_node, max_cpus_per_socket;
+	uint32_t default_minutes, max_minutes, max_cpus_per_node;
 	uint32_t min_nodes;
+	uint16_t tier;
 	struct sq_memory default_memory, max_memory;
 	uint64_t default_cpus_per_gpu, default_memory_per_gpu;
 };
 
 size_t sq_node_count(void);
-bool sq_has_topology(void);
-bool sq_ranks_nodes(void);
 bool sq_node(size_t index, struct sq_node *node);
-void sq_usable_nodes(bool *usable, size_t room);
 /* These fill in up to `room` items and return how many there are. */
 size_t sq_partitions(struct sq_partition *partitions, size_t room);
+size_t sq_down_nodes(uint32_t *indexes, size_t room);
 size_t sq_reserved_nodes(uint32_t *indexes, size_t room);
 size_t sq_bits(const void *bitmap, uint32_t *indexes, size_t room);
 /* The partition that takes jobs sent to this one, after Alternate; NULL if there is none. */
@@ -130,19 +136,18 @@ struct sq_request {
 	const char *account, *partitions, *constraint;
 	/* `partitions` is as typed, and Slurm has yet to follow Alternate. */
 	bool unrouted;
-	bool account_verified, overcommit, exclusive, spread, in_reservation;
-	bool picky, binds_gpus, takes_no_cap, sets_spare_cores;
-	/* Its QOS, if it has one, and the limits of a partition that this lifts. */
-	const char *qos;
-	bool lifts_min_nodes, lifts_max_nodes, lifts_max_time;
+	bool account_verified, overcommit, exclusive, in_reservation, fixes_tasks, unusual;
+	/* The limits of a partition that its QOS lifts. */
+	bool lifts_min_nodes, lifts_max_time;
+	uint64_t other_options;
 	uint32_t min_nodes, max_nodes, tasks, min_cpus, min_cpus_per_node, tmp_disk, minutes, min_minutes;
 	uint16_t cpus_per_task, tasks_per_node, tasks_per_socket, tasks_per_core, tasks_per_gpu;
-	uint16_t sockets_per_node, cores_per_socket, threads_per_core, spare_cores;
+	uint16_t sockets_per_node, threads_per_core, spare_cores;
 	enum sq_time_kind time;
 	struct sq_memory memory;
 	void *required_nodes, *excluded_nodes, *gres;
 	/* What sq_request_free has to free. */
-	char *own_account, *own_qos;
+	char *own_account;
 	void *own_required_nodes, *own_excluded_nodes, *own_gres;
 };
 
@@ -151,107 +156,60 @@ int sq_request_of_descriptor(sq_descriptor *descriptor, struct sq_request *reque
 void sq_request_of_job(sq_job *job, struct sq_request *request);
 void sq_request_free(struct sq_request *request);
 
-/* Generic resources other than GPUs. */
-struct sq_other_gres {
-	bool any;
-	uint64_t most_nodes;
-};
-
-size_t sq_gpus(const struct sq_request *request, struct sq_gpu *gpus, size_t room,
-	       struct sq_other_gres *other);
-
-/* access.c */
-
-/* Errs toward false. */
-bool sq_may_use_partition(const struct sq_request *request, const char *name);
+size_t sq_gpus(const struct sq_request *request, struct sq_gpu *gpus, size_t room, bool *has_other_gres);
 
 /* update.c */
 
-/* What Slurm applies as one step of an update, which can fail between any two. */
-enum sq_field {
-	SQ_FIELD_PLACE = 1 << 0,
-	SQ_FIELD_NODES = 1 << 1,
-	SQ_FIELD_CPUS = 1 << 2,
-	SQ_FIELD_CPUS_PER_NODE = 1 << 3,
-	SQ_FIELD_CPUS_PER_TASK = 1 << 4,
-	SQ_FIELD_TASKS = 1 << 5,
-	SQ_FIELD_TIME = 1 << 6,
-	SQ_FIELD_MEMORY = 1 << 7,
-	SQ_FIELD_TMP_DISK = 1 << 8,
-	SQ_FIELD_GRES = 1 << 9,
-	SQ_FIELD_REQUIRED = 1 << 10,
-	SQ_FIELD_EXCLUDED = 1 << 11,
-	SQ_FIELD_CONSTRAINT = 1 << 12,
-	SQ_FIELD_RESERVATION = 1 << 13,
-	SQ_FIELD_SHARING = 1 << 14,
-	SQ_FIELD_LAYOUT = 1 << 15,
-};
-
-uint32_t sq_update_fields(sq_descriptor *update);
-/* Returns 0, or the error with which Slurm will refuse the update. */
-int sq_request_of_update(sq_descriptor *update, sq_job *job, uint32_t own_max_nodes,
-			 uint32_t fields, struct sq_request *request);
+/* Whether it can change a job's size, time or pools. */
+bool sq_update_resizes(sq_descriptor *update);
+/* For a pending job. Returns 0, or the error with which Slurm will refuse the update. */
+int sq_request_of_update(sq_descriptor *update, sq_job *job, struct sq_request *request);
 
 /* descriptor.c */
 
 struct sq_submission {
-	const char *script, *array, *admin_comment;
+	const char *script, *array;
 	uint32_t uid;
-	/* 0 unless root or a federation chose one. */
-	uint32_t job_id;
+	/* 1 until Slurm has read `array`. */
+	uint32_t tasks;
 	/* -1 unless it is a component of a heterogeneous job. */
 	int32_t component;
-	/* 0 unless an operator chose one. */
-	uint32_t priority;
-	int64_t begin;
-	bool held, dependent, immediate, recurring, names_account;
-};
-
-enum sq_hold_change { SQ_HOLD_UNCHANGED, SQ_HOLD_AS_USER, SQ_HOLD_AS_CALLER, SQ_HOLD_RELEASE };
-
-struct sq_update {
-	const char *admin_comment;
-	enum sq_hold_change hold;
-	bool sets_throttle, sets_begin, leaves_reservation, unforeseeable;
+	/* It awaits no dependency, begin time or release. */
+	bool eligible;
+	bool immediate, names_account;
 };
 
 struct sq_submission sq_submission(sq_descriptor *descriptor);
-struct sq_update sq_update(sq_descriptor *update);
 const char *sq_descriptor_variable(sq_descriptor *descriptor, const char *name);
-void sq_descriptor_add_variable(sq_descriptor *descriptor, const char *name, uint64_t value);
-void sq_descriptor_hold(sq_descriptor *descriptor);
-/* Returns the maximum that it replaces. */
-uint32_t sq_descriptor_cap_nodes(sq_descriptor *descriptor, uint32_t cap);
-enum sq_text { SQ_TEXT_ACCOUNT, SQ_TEXT_ADMIN_COMMENT, SQ_TEXT_ARRAY, SQ_TEXT_PARTITIONS };
-void sq_descriptor_set(sq_descriptor *descriptor, enum sq_text field, const char *text);
-void sq_update_swallow_release(sq_descriptor *update);
-/* Returns whether the job's nice value changed. */
-bool sq_update_apply_nice(sq_descriptor *update, sq_job *job, bool by_operator);
+void sq_descriptor_set_account(sq_descriptor *descriptor, const char *account);
+bool sq_update_releases(sq_descriptor *update);
 int64_t sq_update_extra_seconds(sq_descriptor *update, sq_job *job);
 uint32_t sq_update_merges_into(sq_descriptor *update, sq_job *job);
 
 /* record.c */
 
-enum sq_phase { SQ_PENDING, SQ_RUNNING, SQ_ENDED };
-enum sq_holder { SQ_NOT_HELD, SQ_HELD_BY_USER, SQ_HELD_BY_ADMIN, SQ_HELD_FOR_CONSTRAINTS };
-enum sq_dependency { SQ_DEPENDENCY_MET, SQ_DEPENDENCY_OPEN, SQ_DEPENDENCY_FAILED };
+enum sq_phase { SQ_PENDING, SQ_RUNNING, SQ_SUSPENDED, SQ_ENDED };
+/* What a pending job waits for besides resources and us, from the least binding to the most. */
+enum sq_wait { SQ_READY, SQ_STALLED, SQ_DEFERRED, SQ_HELD };
 
 struct sq_record {
-	uint32_t uid, restarts;
+	uint32_t id, uid, gid, restarts;
 	enum sq_phase phase;
-	enum sq_holder holder;
-	enum sq_dependency dependency;
-	bool stalled, has_throttle, comes_straight_back, is_resized_task, has_time_limit;
-	bool staging_failed;
-	/* It is in a reservation whose end would hold it, or has been held by that. */
-	bool needs_reservation;
-	int64_t submitted, begin, seconds_left;
-	uint32_t array_id, array_tasks, throttle, leader, max_nodes, cpus;
-	/* The priority that a release would not work out again; 0 if it would. */
-	uint32_t fixed_priority;
-	const char *admin_comment;
-	/* The text that squeue shows for an administrator's hold. */
-	const char *hold_text;
+	enum sq_wait wait;
+	/* The schedulers skip it for our sake. */
+	bool blocked;
+	/* Our text in place of its reason, which can outlast the block; NULL if there is none. */
+	const char *token;
+	const char *admin_comment, *account, *partition;
+	bool account_verified, has_partition_list, has_time_limit, is_batch;
+	/* Of the partition that Slurm is trying, or that it runs in. */
+	uint16_t tier;
+	uint32_t priority, reason, array_id, array_task, leader, max_nodes, cpus, nodes, tmp_disk;
+	/* How many jobs the record stands for, and how many of them its array's throttle lets start. */
+	uint32_t tasks, startable;
+	/* Backfill's plan: a start, or 0 and the beginning of the last cycle that could have made one. */
+	int64_t planned_start, last_cycle;
+	int64_t end, suspended;
 };
 
 struct sq_share {
@@ -259,42 +217,37 @@ struct sq_share {
 	uint64_t cpus, memory, gpus;
 };
 
-/* Clocks that go into a fingerprint where the job's charge or dependency moves with them. */
-struct sq_clocks {
-	int64_t now, draining, last_event;
-};
-
 sq_job *sq_find_job(uint32_t id);
-/* Changes when the record does, in any way that no hook of ours sees. */
-uint32_t sq_fingerprint(sq_job *job, struct sq_clocks clocks);
-struct sq_record sq_record(sq_job *job, int64_t now);
-size_t sq_allocation(sq_job *job, struct sq_share *shares, size_t room);
-const char *sq_job_variable(sq_job *job, const char *name);
 uint32_t sq_job_id(sq_job *job);
+struct sq_record sq_record(sq_job *job, int64_t now);
+bool sq_job_is_in_backfill(sq_job *job);
 bool sq_may_update(sq_job *job, uint32_t uid);
 
-/* Equal for jobs that a singleton dependency takes to be the same. */
-uint64_t sq_job_name_key(sq_job *job);
-bool sq_job_awaits_namesakes(sq_job *job);
+/* allocation.c */
 
-/* restraint.c */
+/* For a pending job, what Slurm has chosen for it as it starts. */
+size_t sq_allocation(sq_job *job, struct sq_share *shares, size_t room);
 
-/* Whether the cycle under way could start the job as it was before the change. */
-bool sq_backfill_may_undo_narrowing(sq_job *job);
-bool sq_backfill_may_undo_update(sq_job *job, uint32_t fields);
+/* change.c */
 
-void sq_job_hold(sq_job *job, const char *text);
-/* The place in the queue that a job held since submission would have had; 0 if age decides it. */
-uint32_t sq_job_take_place(sq_job *job);
-void sq_job_release(sq_job *job, enum sq_holder left_to, uint32_t priority, bool needed_reservation);
-void sq_job_forget_exit(sq_job *job);
-void sq_job_recount_array(sq_job *task);
+void sq_job_block(sq_job *job, const char *token);
+void sq_job_unblock(sq_job *job);
+void sq_job_set_token(sq_job *job, const char *token);
+/* These lift a hold that Slurm has put on a job for our sake. A priority of 0 is worked out afresh. */
+bool sq_job_lift_stop(sq_job *job, uint32_t priority);
+bool sq_job_lift_bad_constraints(sq_job *job, uint32_t priority);
+void sq_job_restore_reason(sq_job *job, uint32_t reason);
 void sq_job_set_admin_comment(sq_job *job, const char *text);
-void sq_job_set_max_nodes(sq_job *job, uint32_t max_nodes, bool own_was_open);
+void sq_job_set_max_nodes(sq_job *job, uint32_t max_nodes, bool own_is_open);
+void sq_job_avoid_nodes(sq_job *job, const uint32_t *nodes, size_t count);
+void sq_job_restore_excluded_nodes(sq_job *job);
+void sq_job_cut_time(sq_job *job, uint32_t minutes);
+
+/* upgrade.c */
+
+enum sq_holder { SQ_NOT_HELD, SQ_HELD_BY_USER, SQ_HELD_BY_ADMIN };
+
+void sq_job_lift_hold(sq_job *job, enum sq_holder left_to, uint32_t priority, bool needed_reservation);
 void sq_job_set_throttle(sq_job *job, uint32_t throttle);
-void sq_job_keep_partitions(sq_job *job, const char *names);
-void sq_job_set_begin(sq_job *job, int64_t begin);
-void sq_job_delay_requeue(sq_job *job);
-void sq_job_test_dependency(sq_job *job);
 
 #endif

@@ -1,4 +1,4 @@
-//! The thread that watches Slurm's jobs and has the engine hold and release them.
+//! The thread that does what the hooks leave: long runs of changes, the sweep, and what time changes.
 //!
 //! It works in slices, so that Slurm's locks and ours are never held for long, and it takes the
 //! write lock only when it has something to change.
@@ -8,180 +8,134 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
-use quota_policy::engine::{Class, Grant};
 
 use crate::guard;
-use crate::orders::{self, Writer};
-use crate::plugin::{self, Generation, STATE};
-use crate::slurm::{self, Write};
-use crate::state::State;
+use crate::plugin::generation::Generation;
+use crate::slurm::attach::{self, Attachment};
+use crate::slurm::{self, Read};
+use crate::state::{STATE, State, WORK_LEFT};
 use crate::stats::STATS;
-use crate::sweep::Sweep;
+use crate::tracker::Depth;
 
-/// The longest that Slurm's locks are kept, give or take one job.
-const SLICE: Duration = Duration::from_micros(700);
+const TICK: Duration = Duration::from_millis(100);
+
+/// The longest that Slurm's locks are kept, give or take one batch.
+const SLICE: Duration = Duration::from_micros(500);
 
 /// Between two slices, so that those who wait for the locks get them.
 const BREATH: Duration = Duration::from_micros(200);
 
-/// Between passes while we hold or cap jobs, and otherwise.
-const ALERT_PAUSE: Duration = Duration::from_millis(20);
-const IDLE_PAUSE: Duration = Duration::from_millis(100);
+/// Records that the sweep glances at in each tick.
+const SWEPT: usize = 1024;
 
-/// A pass with a long backlog stops after this, so that jobs that have ended are noticed meanwhile.
-const LONGEST_PASS: Duration = Duration::from_millis(40);
-
-/// Rounds of judging that change nothing, after which the rest can wait for the next pass.
-const MOST_ROUNDS: u32 = 4;
-
-/// Jobs judged for each turn with our mutex.
-const THOUGHTS: usize = 64;
+/// Records or steps between two looks at the clock.
+const BATCH: usize = 32;
 
 pub fn run(generation: Generation) {
-    let mut sweep = Sweep::default();
+    let mut next_tick = Instant::now();
     while generation.is_current() {
-        let pause = guard::run("the governor", || pass(&mut sweep, generation));
-        plugin::doze(pause.flatten().unwrap_or(IDLE_PAUSE));
+        let is_tick = Instant::now() >= next_tick;
+        if is_tick {
+            next_tick = Instant::now() + TICK;
+        }
+        let went_through =
+            guard::run("the governor", || pass(generation, is_tick, next_tick)).flatten();
+        let mut state = STATE.lock();
+        if went_through.is_none() || !has_work(&mut state) {
+            WORK_LEFT.wait_until(&mut state, next_tick);
+        }
     }
 }
 
-/// Returns the pause before the next pass; `None` where this controller is not in control.
-fn pass(sweep: &mut Sweep, generation: Generation) -> Option<Duration> {
-    let done = slurm::in_control()
-        .then(|| look(sweep, generation))
-        .flatten()
-        .and_then(|()| govern(generation));
-    if done.is_none() {
-        STATE.lock().stand_down();
-    }
-    let mut state = STATE.lock();
-    state.previews.drop_uncollected();
-    let ledger = state.engine.ledger();
-    let alert = ledger.count(Class::Held) > 0 || ledger.has_arrays();
-    Some(match done? {
-        false => BREATH,
-        true if alert => ALERT_PAUSE,
-        true => IDLE_PAUSE,
-    })
+fn has_work(state: &mut State) -> bool {
+    let is_ready = state.is_active() && state.is_counted() && state.knows_owners();
+    is_ready && (has_changes(state) || state.engine.has_work() || state.tracker.has_rereads())
 }
 
-/// Finds out what has changed.
-fn look(sweep: &mut Sweep, generation: Generation) -> Option<()> {
-    if !sweep.is_due(&mut STATE.lock()) {
-        return Some(());
+fn has_changes(state: &State) -> bool {
+    state.engine.has_changes() || !state.undo.is_empty() || !state.tracker.untidy.is_empty()
+}
+
+/// `None` where this controller is not in control.
+fn pass(generation: Generation, is_tick: bool, until: Instant) -> Option<()> {
+    match attach::attachment() {
+        Attachment::Attached => {}
+        Attachment::Detached(_) if slurm::in_control() => {
+            slurm::with_write_lock(|_| attach::attach())?
+        }
+        // Before 23.02 a standby loads no burst buffer plugin until it takes over.
+        _ => attach::attach(),
+    }
+    if !slurm::in_control() {
+        STATE.lock().forget_jobs();
+        return None;
     }
     STATS.governor_passes.fetch_add(1, Relaxed);
-    loop {
-        let finished = slurm::with_read_lock(|slurm| {
-            let (mut state, deadline) = (STATE.lock(), Instant::now() + SLICE);
-            guard::inject_fault("governor");
-            if !generation.is_current() {
-                return true;
-            }
-            state.catch_up(slurm, None, Some(deadline));
-            let finished = !state.is_usable()
-                || (state.is_counted() && sweep.advance(&mut state, slurm, deadline));
-            MutexGuard::unlock_fair(state);
-            finished
-        })?;
-        if finished {
-            return Some(());
-        }
+    if !STATE.lock().undo.is_empty() {
+        change(generation)?;
+    }
+    let mut to_sweep = if is_tick { SWEPT } else { 0 };
+    while slurm::with_read_lock(|slurm| look(slurm, generation, &mut to_sweep))? {
         thread::yield_now();
     }
-}
-
-/// Holds and releases. Returns whether nothing is left to do.
-fn govern(generation: Generation) -> Option<bool> {
-    let (start, mut rounds) = (Instant::now(), 0);
-    while start.elapsed() < LONGEST_PASS {
-        let mut state = STATE.lock();
-        if !may_govern(&mut state, generation) {
-            return Some(true);
-        }
-        let thinking = state.engine.think(THOUGHTS);
-        let chores = !state.tracker.dependents.is_empty() || !state.tracker.leftovers.is_empty();
-        let changes = state.engine.has_changes() || chores;
-        let thoughts = state.engine.has_thoughts();
-        MutexGuard::unlock_fair(state);
-        // A backlog is worked off a slice's worth at a time, and not with a write lock for each job.
-        if changes && (!thinking || start.elapsed() > SLICE) {
-            let (changed, loosened) = slurm::with_write_lock(|slurm| change(slurm, generation))?;
-            if changed {
-                slurm::announce_changes(loosened);
-            }
-            thread::sleep(BREATH);
-        } else if !thinking {
-            rounds += 1;
-            if !thoughts || rounds == MOST_ROUNDS {
-                return Some(true);
-            }
-        }
+    let mut state = STATE.lock();
+    if is_tick && state.is_counted() {
+        let State { tracker, engine, .. } = &mut *state;
+        tracker.unnamed.learn(engine);
+        engine.tick();
     }
-    Some(false)
-}
-
-fn may_govern(state: &mut State, generation: Generation) -> bool {
-    generation.is_current()
-        && state.is_usable()
-        && state.is_counted()
-        && state.no_policy.is_none()
-        && state.knows_owners()
-}
-
-/// One slice under the write lock. Returns whether it changed a job, and whether one may now start.
-fn change(slurm: Write, generation: Generation) -> (bool, bool) {
-    let (mut guard, deadline) = (STATE.lock(), Instant::now() + SLICE);
-    let state = &mut *guard;
-    if generation.is_current() {
-        state.catch_up(slurm.0, None, Some(deadline));
-    }
-    if !may_govern(state, generation) {
-        return (false, false);
-    }
-    state.find_new_jobs(slurm.0, false);
-    let mut writer = Writer::new(slurm, &mut state.tracker);
-    // At least one step of each kind, however long catching up took.
-    while state.engine.has_changes() {
-        state.engine.act(&mut writer);
-        if Instant::now() > deadline {
-            break;
-        }
-    }
-    let (mut changed, loosened) = (writer.changed, writer.loosened);
-    loop {
-        if let Some(id) = state.tracker.dependents.pop_first() {
-            let held = slurm.job(id).filter(|record| {
-                let status = record.read().status();
-                status.held_by_us() && !status.ended
-            });
-            held.into_iter().for_each(|mut record| record.test_dependency());
-            state.read(slurm.0, id);
-        } else if let Some(id) = state.tracker.leftovers.pop_first() {
-            changed |= tidy(slurm, state, id);
+    while generation.is_current() && has_work(&mut state) && Instant::now() < until {
+        if (0..BATCH).all(|_| state.engine.plan()) {
+            MutexGuard::bump(&mut state);
+        } else if has_changes(&state) {
+            MutexGuard::unlocked_fair(&mut state, || change(generation))?;
         } else {
             break;
         }
-        if Instant::now() > deadline {
-            break;
-        }
     }
-    MutexGuard::unlock_fair(guard);
-    (changed, loosened)
+    Some(())
 }
 
-/// Leaves an ended job so that, if it is requeued, it comes back as any other would: without our
-/// hold or caps. One that is pinned comes up again when the pin goes.
-fn tidy(slurm: Write, state: &mut State, id: u32) -> bool {
-    let ended = slurm.job(id).filter(|record| record.read().status().ended);
-    let Some(mut record) = ended.filter(|_| !state.tracker.is_pinned(id)) else {
-        return false;
-    };
-    if record.read().status().is_resized_task {
-        record.recount_array();
+/// One slice under the read lock. Returns whether there is more to look at.
+fn look(slurm: Read, generation: Generation, to_sweep: &mut usize) -> bool {
+    let (mut guard, deadline) = (STATE.lock(), Instant::now() + SLICE);
+    let state = &mut *guard;
+    guard::inject_fault("governor");
+    if generation.is_current() {
+        state.catch_up(slurm, None, Some(deadline));
     }
-    // Its throttle still binds tasks that have records of their own, until each has been judged.
-    state.engine.review_tasks(id, &mut Writer::new(slurm, &mut state.tracker));
-    orders::carry_out(&mut record, &Grant::default().order(id));
-    true
+    if !generation.is_current() || !state.is_active() {
+        return false;
+    }
+    if state.is_counted() {
+        let claimants = if *to_sweep == SWEPT { state.engine.open_claimants() } else { Vec::new() };
+        for id in std::mem::take(&mut state.blocked_in_cycle).into_iter().chain(claimants) {
+            state.tracker.reread(id, Depth::Glance);
+        }
+        state.tracker.read_again(slurm, &mut state.engine);
+        while *to_sweep > 0 && Instant::now() < deadline {
+            *to_sweep -= BATCH;
+            if state.tracker.sweep(slurm, &mut state.engine, BATCH) {
+                state.tracker.find_unknown(slurm);
+                *to_sweep = 0;
+            }
+        }
+    }
+    let has_more = *to_sweep > 0 || !state.is_counted();
+    MutexGuard::unlock_fair(guard);
+    has_more
+}
+
+/// One slice under the write lock.
+fn change(generation: Generation) -> Option<()> {
+    slurm::with_write_lock(|slurm| {
+        let (mut state, deadline) = (STATE.lock(), Instant::now() + SLICE);
+        if generation.is_current() && state.is_active() {
+            state.settle(slurm);
+            while state.take_steps(slurm, BATCH) && Instant::now() < deadline {}
+        }
+        MutexGuard::unlock_fair(state);
+    })?;
+    thread::sleep(BREATH);
+    Some(())
 }

@@ -3,12 +3,16 @@
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
+use once_cell::sync::Lazy;
 use parking_lot::{Mutex, MutexGuard};
+use quota_engine::report::Preview;
 use quota_policy::Map;
-use quota_policy::report::{self, Diff, Preview, Ticket};
+use quota_protocol::answer::Diff;
+use quota_protocol::query::Ticket;
 use quota_site::spawn_without_signals;
 
-use crate::plugin::{DIRECTORY, STATE};
+use crate::names::DIRECTORY;
+use crate::state::STATE;
 
 /// Jobs copied for each turn with our mutex.
 const COPIES: usize = 2048;
@@ -27,40 +31,37 @@ struct Running {
     thread: JoinHandle<Result<Diff, String>>,
 }
 
-#[derive(Default)]
-pub struct Previews {
-    running: Map<Ticket, Running>,
+static RUNNING: Lazy<Mutex<Map<Ticket, Running>>> = Lazy::new(Mutex::default);
+
+pub fn drop_uncollected() {
+    let mut running = RUNNING.lock();
+    for unfinished in running.values_mut().filter(|it| !it.thread.is_finished()) {
+        unfinished.since = Instant::now();
+    }
+    running.retain(|_, it| it.since.elapsed() < KEPT);
 }
 
-impl Previews {
-    pub fn drop_uncollected(&mut self) {
-        for running in self.running.values_mut().filter(|it| !it.thread.is_finished()) {
-            running.since = Instant::now();
-        }
-        self.running.retain(|_, it| it.since.elapsed() < KEPT);
+pub fn start(preview: Preview, caller: u32) -> Result<Ticket, String> {
+    let mut running = RUNNING.lock();
+    if running.values().filter(|it| it.caller == caller).count() >= MOST_EACH {
+        return Err(format!("you have {MOST_EACH} previews under way; ask again in a minute"));
     }
+    let thread = spawn_without_signals("quota-preview", || work_out(preview))
+        .map_err(|error| format!("the preview cannot start: {error}"))?;
+    // From the clock, so that one from before a restart names no other preview.
+    let ticket = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as Ticket;
+    running.insert(ticket, Running { caller, since: Instant::now(), thread });
+    Ok(ticket)
 }
 
-impl report::Previews for Previews {
-    fn start(&mut self, preview: Preview, caller: u32) -> Result<Ticket, String> {
-        if self.running.values().filter(|it| it.caller == caller).count() >= MOST_EACH {
-            return Err(format!("you have {MOST_EACH} previews under way; ask again in a minute"));
-        }
-        let thread = spawn_without_signals("quota-preview", || work_out(preview))
-            .map_err(|error| format!("the preview cannot start: {error}"))?;
-        // From the clock, so that one from before a restart names no other preview.
-        let ticket = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as Ticket;
-        self.running.insert(ticket, Running { caller, since: Instant::now(), thread });
-        Ok(ticket)
-    }
-
-    fn collect(&mut self, ticket: Ticket, caller: u32) -> Result<Option<Diff>, String> {
-        let lost = "the controller no longer has this preview; ask again";
-        let running = self.running.get(&ticket).filter(|it| it.caller == caller).ok_or(lost)?;
-        let finished = running.thread.is_finished().then(|| self.running.swap_remove(&ticket));
-        let outcome = finished.flatten().map(|it| it.thread.join().or(Err("internal error"))?);
-        outcome.transpose()
-    }
+/// `None` while it is being worked out.
+pub fn collect(ticket: Ticket, caller: u32) -> Result<Option<Diff>, String> {
+    let mut running = RUNNING.lock();
+    let lost = "the controller no longer has this preview; ask again";
+    let preview = running.get(&ticket).filter(|it| it.caller == caller).ok_or(lost)?;
+    let finished = preview.thread.is_finished().then(|| running.swap_remove(&ticket));
+    let outcome = finished.flatten().map(|it| it.thread.join().or(Err("internal error"))?);
+    outcome.transpose()
 }
 
 fn work_out(mut preview: Preview) -> Result<Diff, String> {

@@ -1,18 +1,17 @@
 //! `squota`'s questions, which arrive as the script of an `sbatch --test-only`.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use quota_policy::report::{Activity, Controller, Reporter, Timing, Viewer, wire};
+use quota_engine::report::{Preview, Reporter, Viewer};
+use quota_protocol::query::Query;
+use quota_protocol::token::Token;
+use quota_protocol::wire;
 
-use crate::plugin::DIRECTORY;
+use crate::names::{DIRECTORY, NAME_PATIENCE};
 use crate::slurm::{Descriptor, Read, Refuse, Reply};
 use crate::state::State;
-use crate::stats::{STATS, Timings, VERDICTS};
-use crate::submit::NAME_PATIENCE;
-
-/// So many of the asker's jobs are read afresh. The rest are as the governor last saw them.
-const FRESH_JOBS: usize = 1024;
+use crate::tracker::Depth;
+use crate::{previews, stats};
 
 /// `None` for a submission that is no question.
 pub fn answer(
@@ -21,83 +20,67 @@ pub fn answer(
     descriptor: &Descriptor,
     caller: u32,
 ) -> Option<Reply> {
-    let reply = |line| Some(Reply::refuse(Refuse::ByPolicy).with_raw_line(line));
-    let (script, operator) = (descriptor.script_after(wire::PREFIX)?, slurm.is_operator(caller));
-    let query = match wire::query(&script, operator) {
-        Ok(query) => query,
-        Err(cause) => return reply(wire::message(Err::<(), _>(cause))),
-    };
-    if let Err(reply) = state.enter_hook(slurm, descriptor) {
-        return Some(reply);
-    }
-    state.find_new_jobs(slurm, true);
-    state.recheck_room(slurm, true);
-    for id in query.subjects(&mut state.engine, caller, FRESH_JOBS) {
-        if state.tracker.knows(id) {
-            state.probe(slurm, id);
+    let script = descriptor.script_after(wire::PREFIX)?;
+    let is_operator = slurm.is_operator(caller);
+    let line = match wire::query(&script, is_operator) {
+        Ok(query) => {
+            let owner = descriptor.component(state.engine.cluster()).ok().map(|it| it.owner);
+            let viewer = Viewer {
+                uid: caller,
+                gid: owner.as_ref().map_or(u32::MAX, |owner| owner.gid),
+                account: owner.filter(|it| it.account_verified).and_then(|it| it.account),
+                private: if is_operator { Default::default() } else { slurm.private_data() },
+            };
+            report(state, slurm, query, viewer, is_operator)
         }
-    }
-
-    let owner = descriptor.request(state.engine.cluster()).ok().map(|(owner, _)| owner);
-    let viewer = Viewer {
-        uid: caller,
-        gid: owner.as_ref().map_or(u32::MAX, |owner| owner.gid),
-        account: owner.filter(|owner| owner.account_verified).and_then(|owner| owner.account),
-        operator,
-        private: if operator { Default::default() } else { slurm.private_data() },
+        Err(cause) => failure(cause),
     };
+    Some(Reply::refuse(Refuse::ByPolicy).with_raw_line(line))
+}
+
+fn report(
+    state: &mut State,
+    slurm: Read,
+    mut query: Query,
+    viewer: Viewer,
+    is_operator: bool,
+) -> String {
+    if let Query::Why(id) = &mut query {
+        *id = state.read(slurm, *id, Depth::Glance);
+    }
     // However many users it names, a question waits for the name service only once.
-    let deadline = Instant::now() + NAME_PATIENCE;
-    let identity = |uid| {
+    let (deadline, caller) = (Instant::now() + NAME_PATIENCE, viewer.uid);
+    let look_up = |uid| {
         let patience = deadline.saturating_duration_since(Instant::now());
-        match operator || uid == caller {
+        match is_operator || uid == caller {
             true => Ok(DIRECTORY.get(uid, patience)),
             // Or anyone could fill the controller with made-up users.
             false => DIRECTORY.find(uid, patience).or(Err(format!("there is no user {uid}"))),
         }
     };
-    let controller = Controller {
-        has_policy: state.no_policy.is_none(),
-        policy_fault: state.policy_fault.clone(),
-        identity: &identity,
-        activity: &activity,
-        previews: &mut state.previews,
-    };
-    reply(Reporter { engine: &mut state.engine, controller, viewer }.answer(query))
-}
-
-fn activity() -> Activity {
-    let verdicts = VERDICTS.iter().zip(&STATS.verdicts);
-    Activity {
-        verdicts: verdicts.map(|(name, count)| (name.to_string(), count.load(Relaxed))).collect(),
-        asked_again: STATS.asked_again.load(Relaxed),
-        holds: STATS.holds.load(Relaxed),
-        releases: STATS.releases.load(Relaxed),
-        panics: STATS.panics.load(Relaxed),
-        governor_passes: STATS.governor_passes.load(Relaxed),
-        hook: timing(&STATS.hook),
-        lock: timing(&STATS.lock),
-        ready_seconds: seconds(&STATS.ready_nanos),
-        reload_seconds: seconds(&STATS.reload_nanos),
+    let policy_fault = state.policy_fault.clone();
+    let mut reporter =
+        Reporter { engine: &mut state.engine, viewer, policy_fault, look_up: &look_up };
+    match (query, &state.no_policy) {
+        (Query::Metrics, _) => wire::message(Ok(reporter.metrics(stats::activity()))),
+        // A short policy can cost the controller gigabytes, and would show who is in which group.
+        (Query::Diff(_), _) if !is_operator => {
+            failure("only root, SlurmUser or an operator may preview a policy".to_owned())
+        }
+        (Query::Diff(texts), _) => {
+            wire::message(previews::start(Preview::new(reporter.engine, texts), caller))
+        }
+        (Query::Collect(ticket), _) => wire::message(previews::collect(ticket, caller)),
+        (Query::Enforces, _) => wire::message(Ok(reporter.engine.enforces())),
+        (_, Some(cause)) => failure(format!("{}: {cause}", Token::BadPolicy)),
+        (Query::Usage(selection), _) => wire::message(reporter.usage(selection)),
+        (Query::Why(job), _) => wire::message(Ok(reporter.why(job))),
+        (Query::Rules { user, partitions }, _) => {
+            wire::message(reporter.rule_list(user, &partitions))
+        }
     }
 }
 
-fn seconds(nanos: &AtomicU64) -> f64 {
-    nanos.load(Relaxed) as f64 / 1e9
-}
-
-fn timing(timings: &Timings) -> Timing {
-    let buckets: Vec<_> = timings.buckets().collect();
-    let count = buckets.iter().map(|(_, count)| count).sum();
-    let longest = seconds(&timings.longest_nanos);
-    let percentile = |percent: u64| {
-        let mut seen = 0;
-        let bucket = buckets.iter().find(|(_, in_bucket)| {
-            seen += in_bucket;
-            seen * 100 >= count * percent
-        });
-        bucket.map_or(0.0, |(bound, _)| bound.as_secs_f64().min(longest))
-    };
-    let sum = seconds(&timings.total_nanos);
-    Timing { count, sum, median: percentile(50), p99: percentile(99), longest }
+fn failure(cause: String) -> String {
+    wire::message(Err::<(), _>(cause))
 }

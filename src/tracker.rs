@@ -1,211 +1,234 @@
-//! Which of Slurm's records we have read, and whether each has changed since.
+//! Reads Slurm's records into the engine. It changes none.
 //!
-//! Slurm tells a plugin nothing of jobs starting, ending or being requeued, so records are probed:
-//! a hash look-up and a fingerprint, and a full read only where that differs.
+//! The hooks say which records to read. A slow sweep finds the changes that Slurm tells no plugin of:
+//! priorities, requeues of ended jobs, suspensions and resizes.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::Ordering::Relaxed;
 
-use quota_policy::Map;
-use quota_policy::cluster::Cluster;
-use quota_policy::engine::Fresh;
-use quota_policy::job::{Dependency, JobId, Timestamp};
+use quota_engine::Engine;
+use quota_engine::job::{Allocation, Component, Pending, Rank, State};
+use quota_policy::{Map, Set};
+use quota_protocol::JobId;
+use quota_protocol::marker::Marker;
+use quota_protocol::token::Token;
+use smallvec::{SmallVec, smallvec};
 
-use crate::slurm::{self, Clocks, Read, Record};
+use crate::names::Unnamed;
+use crate::slurm::{self, Phase, Read, View};
+use crate::stats::STATS;
 
-/// Beyond this many new ids, listing the jobs is quicker than probing each id.
-const LONGEST_ID_RUN: usize = 1_000_000;
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    /// Its state, rank and outline.
+    Glance,
+    /// Also what it asks for or has, which an update or a start may have changed.
+    Full,
+}
 
-/// Too short for Slurm to use up an id, make a record and purge another, which each take its lock.
-const AN_INSTANT: Duration = Duration::from_micros(250);
+pub type Members = SmallVec<[JobId; 2]>;
 
 #[derive(Default)]
 pub struct Tracker {
-    pub cluster: Arc<Cluster>,
-    pub clocks: Clocks,
-    /// The fingerprint of every record, ended ones too: their owners can requeue them.
-    known: Map<JobId, u32>,
-    /// Slurm has handed out no id from here on that we have not probed. 0 if it had none left.
-    next_id: JobId,
-    /// When Slurm was last asked for that, and how many records it had.
-    asked: Option<(Instant, usize)>,
-    pub running: BTreeSet<JobId>,
-    /// Pending jobs that are active, or held with a dependency: those that change by themselves.
-    pub watched: BTreeSet<JobId>,
-    /// The earliest held job of each owner and name that has a singleton dependency.
-    first_namesakes: Map<u64, JobId>,
-    /// Held jobs whose dependencies may have been met.
-    pub dependents: BTreeSet<JobId>,
-    /// Ended jobs that still have a marker, or that Slurm may still count against a throttle.
-    pub leftovers: BTreeSet<JobId>,
-    /// Jobs that have changed during a backfill cycle and stay held until it ends, and that cycle.
-    pinned: Map<JobId, i64>,
+    pub unnamed: Unnamed,
+    /// Records with something of ours on them that should not be there.
+    pub untidy: Set<JobId>,
+    /// Every record, ended ones too: their owners can requeue them.
+    known: Set<JobId>,
+    /// The unfinished components of each heterogeneous job, by its leader's id.
+    components: Map<JobId, Members>,
+    /// Records that Slurm was about to change when a hook last saw them.
+    rereads: Vec<(JobId, Depth)>,
+    /// How many records the sweep has left in this lap. It counts down, as a removal moves the last.
+    lap: usize,
 }
 
 impl Tracker {
-    pub fn now(&self) -> Timestamp {
-        self.clocks.now as Timestamp
-    }
-
     pub fn len(&self) -> usize {
         self.known.len()
     }
 
-    pub fn knows(&self, id: JobId) -> bool {
-        self.known.contains_key(&id)
+    pub fn reread(&mut self, id: JobId, depth: Depth) {
+        self.rereads.push((id, depth));
     }
 
-    /// Removing a record moves the last one into its place, so a sweep counts down.
-    pub fn id_at(&self, index: usize) -> Option<JobId> {
-        self.known.get_index(index).map(|(&id, _)| id)
+    pub fn has_rereads(&self) -> bool {
+        !self.rereads.is_empty()
     }
 
-    /// Makes the next probe a full read.
-    pub fn distrust(&mut self, id: JobId) {
-        self.known.entry(id).and_modify(|fingerprint| *fingerprint = 0);
-    }
-
-    /// Keeps our hold on the job until the backfill cycle that is under way has ended.
-    pub fn pin(&mut self, id: JobId) {
-        self.pinned.insert(id, slurm::pulse().backfill_cycle);
-        self.distrust(id);
-    }
-
-    pub fn is_pinned(&self, id: JobId) -> bool {
-        self.pinned.contains_key(&id)
-    }
-
-    pub fn has_pins(&self) -> bool {
-        !self.pinned.is_empty()
-    }
-
-    /// Returns the jobs that were pinned in another cycle than this, which want probing.
-    pub fn unpin(&mut self, cycle: i64) -> Vec<JobId> {
-        let over = self.pinned.extract_if(.., |_, during| *during != cycle || cycle == 0);
-        let ids: Vec<_> = over.map(|(id, _)| id).collect();
-        ids.iter().for_each(|&id| self.distrust(id));
-        ids
-    }
-
-    /// Starts again from the job list, and returns its ids, last first.
-    pub fn restart(&mut self, slurm: Read) -> Vec<JobId> {
-        let Self { cluster, clocks, pinned, .. } = std::mem::take(self);
-        *self = Self { cluster, clocks, pinned, ..Self::default() };
-        self.next_id = slurm.id_sequence().next;
-        let mut ids = slurm.job_ids();
-        self.known.reserve(ids.len());
-        ids.reverse();
-        ids
-    }
-
-    /// The ids of the records that Slurm has made since this was last asked, oldest first.
-    pub fn new_ids(&mut self, slurm: Read) -> Vec<JobId> {
-        // Slurm looks at its disk to answer, and an update of an array comes here for each task.
-        let count = slurm.job_count();
-        if self.asked.is_some_and(|(at, then)| then == count && at.elapsed() < AN_INSTANT)
-            && slurm.job(self.next_id).is_none()
-        {
-            return Vec::new();
+    pub fn read_again(&mut self, slurm: Read, engine: &mut Engine) {
+        while let Some((id, depth)) = self.rereads.pop() {
+            self.read(slurm, engine, id, depth);
         }
-        self.asked = Some((Instant::now(), count));
-        let (from, sequence) = (self.next_id, slurm.id_sequence());
-        let (before_wrap, after_wrap) = match sequence.next {
-            next if next >= from => (from..next, 0..0),
-            next => (from..sequence.end, sequence.first..next),
-        };
-        self.next_id = sequence.next;
-        if from == 0 || sequence.next == 0 || before_wrap.len() + after_wrap.len() > LONGEST_ID_RUN
-        {
-            return slurm.job_ids();
-        }
-        let ids: Vec<_> = before_wrap.chain(after_wrap).collect();
-        // Slurm's next id skips those in use, and one of them may yet be freed and handed out.
-        let is_old = |id: &&JobId| self.knows(**id) && slurm.job(**id).is_some();
-        self.next_id = *ids.iter().rev().take_while(is_old).last().unwrap_or(&sequence.next);
-        ids
     }
 
-    pub fn probe(&mut self, slurm: Read, id: JobId) -> Fresh {
-        let record = slurm.job(id);
-        let unchanged = match (record, self.known.get(&id)) {
-            (Some(record), Some(&known)) => record.fingerprint(self.clocks) == known,
-            (record, known) => record.is_none() && known.is_none(),
-        };
-        if unchanged {
-            return Fresh::Same;
-        }
-        let fresh = self.read(slurm, id);
-        if let Fresh::Changed(job) = &fresh
-            && job.controls.held
-            && job.pending().is_some_and(|pending| pending.dependency == Dependency::Open)
-            && !self.waits_behind_a_namesake(slurm, id)
-        {
-            self.dependents.insert(id);
-        }
-        fresh
+    /// The records of the job that the engine knows by this id.
+    pub fn members(&self, job: JobId) -> Members {
+        self.components.get(&job).cloned().unwrap_or_else(|| smallvec![job])
     }
 
-    /// Slurm tests a singleton dependency by walking its job list, so only the first of a chain is tested.
-    fn waits_behind_a_namesake(&mut self, slurm: Read, id: JobId) -> bool {
-        let Some(key) = slurm.job(id).filter(|it| it.awaits_namesakes()).map(Record::name_key)
-        else {
-            return false;
-        };
-        let is_unfinished = |first: JobId, key: u64| {
-            slurm.job(first).is_some_and(|it| it.name_key() == key && !it.status().ended)
-        };
-        if self
-            .first_namesakes
-            .get(&key)
-            .is_some_and(|&first| first < id && is_unfinished(first, key))
-        {
-            return true;
-        }
-        if self.first_namesakes.len() > 2 * self.watched.len() {
-            self.first_namesakes.retain(|&key, &mut first| is_unfinished(first, key));
-        }
-        self.first_namesakes.insert(key, id);
-        false
-    }
-
-    pub fn read(&mut self, slurm: Read, id: JobId) -> Fresh {
-        let record = slurm.job(id);
-        if self.has_pins()
-            && !self.knows(id)
-            && let Some(&cycle) = record.and_then(|task| self.pinned.get(&task.array_id()))
-        {
-            // A task that is split off takes the very record that backfill has queued.
-            self.pinned.insert(id, cycle);
-        }
-        let pinned = self.is_pinned(id);
-        let job = record.and_then(|record| record.job(&self.cluster, self.now(), pinned));
-        let pending = job.as_ref().and_then(|job| Some((job.controls.held, job.pending()?)));
-        let is_watched =
-            pending.is_some_and(|(held, it)| !held || it.dependency == Dependency::Open);
-        for (set, belongs) in [
-            (&mut self.running, job.is_some() && pending.is_none()),
-            (&mut self.watched, is_watched),
-        ] {
-            if belongs {
-                set.insert(id);
-            } else {
-                set.remove(&id);
-            }
-        }
-        match record {
-            Some(record) => self.known.insert(id, record.fingerprint(self.clocks)),
+    /// Returns the id by which the engine knows the record's job.
+    pub fn read(&mut self, slurm: Read, engine: &mut Engine, id: JobId, depth: Depth) -> JobId {
+        let now = slurm::now();
+        let view = slurm.job(id).map(|record| record.view(now));
+        match view {
+            Some(_) => self.known.insert(id),
             None => self.known.swap_remove(&id),
         };
-        if let (Some(record), None) = (record, &job) {
-            let status = record.status();
-            if status.ended {
-                record.delay_requeue();
-            }
-            if !status.marker.is_empty() || status.is_resized_task {
-                self.leftovers.insert(id);
+        let Some(leader) = view
+            .as_ref()
+            .and_then(View::leader)
+            .or(self.components.contains_key(&id).then_some(id))
+        else {
+            self.take(engine, id, view.as_slice(), depth);
+            return id;
+        };
+        let mut members = self.components.swap_remove(&leader).unwrap_or_default();
+        if let Err(at) = members.binary_search(&id) {
+            members.insert(at, id);
+        }
+        let views: Vec<_> =
+            members.iter().filter_map(|&id| Some(slurm.job(id)?.view(now))).collect();
+        let unfinished = views.iter().filter(|view| view.phase() != Phase::Ended);
+        let members: Members = unfinished.map(View::id).collect();
+        if !members.is_empty() {
+            self.components.insert(leader, members);
+        }
+        self.take(engine, leader, &views, depth);
+        leader
+    }
+
+    /// Glances at the next records of the lap. Returns whether that completed it.
+    pub fn sweep(&mut self, slurm: Read, engine: &mut Engine, records: usize) -> bool {
+        if self.lap == 0 {
+            self.lap = self.known.len();
+        }
+        let from = self.lap.saturating_sub(records);
+        for index in (from..std::mem::replace(&mut self.lap, from)).rev() {
+            if let Some(&id) = self.known.get_index(index) {
+                self.read(slurm, engine, id, Depth::Glance);
             }
         }
-        job.map_or(Fresh::Gone, Fresh::Changed)
+        self.lap == 0
     }
+
+    pub fn sweep_all(&mut self, slurm: Read, engine: &mut Engine) {
+        self.lap = 0;
+        self.sweep(slurm, engine, usize::MAX);
+    }
+
+    /// Finds the records that Slurm has made with no hook, such as tasks split off for `aftercorr`.
+    pub fn find_unknown(&mut self, slurm: Read) {
+        if slurm.job_count() > self.known.len() {
+            let unknown = slurm.job_ids().into_iter().filter(|id| !self.known.contains(id));
+            self.rereads.extend(unknown.map(|id| (id, Depth::Full)));
+        }
+    }
+
+    pub fn component(&mut self, engine: &mut Engine, view: &View) -> Component {
+        let mut component = view.component(engine.cluster());
+        self.unnamed.introduce(engine, &mut component.owner);
+        component
+    }
+
+    pub fn allocation(&mut self, engine: &mut Engine, view: &View, component: usize) -> Allocation {
+        let mut given = view.allocation(component);
+        self.unnamed.introduce(engine, &mut given.owner);
+        given
+    }
+
+    /// `views` are the job's one record, or those of its components.
+    fn take(&mut self, engine: &mut Engine, job: JobId, views: &[View], depth: Depth) {
+        let live: SmallVec<[_; 2]> = views.iter().filter(|it| it.phase() != Phase::Ended).collect();
+        self.take_running(engine, job, &live, depth);
+        let state = state_of(&live);
+        match state {
+            Some(state) => self.take_pending(engine, job, &live, state, depth),
+            None => engine.remove_pending(job),
+        }
+        for view in views {
+            let marker = view.marker();
+            let waived =
+                marker.waived.filter(|&at| view.phase() == Phase::Pending && at == view.restarts());
+            if marker != (Marker { waived, ..Marker::default() })
+                || (view.shows_block() && !matches!(state, Some(State::Blocked(_))))
+            {
+                self.untidy.insert(view.id());
+            }
+        }
+    }
+
+    fn take_running(&mut self, engine: &mut Engine, job: JobId, views: &[&View], depth: Depth) {
+        let running = || views.iter().enumerate().filter(|(_, it)| it.phase() == Phase::Running);
+        let counted = engine.allocations(job);
+        let is_same = running().count() == counted.len()
+            && running()
+                .zip(counted)
+                .all(|((index, view), it)| it.component == index && view.has(it));
+        if is_same && (depth == Depth::Glance || counted.is_empty()) {
+            return;
+        }
+        let given: Box<_> =
+            running().map(|(index, view)| self.allocation(engine, view, index)).collect();
+        let counted = engine.allocations(job);
+        if given.len() == counted.len()
+            && given.iter().zip(counted).any(|(a, b)| a.total != b.total)
+        {
+            STATS.corrections.fetch_add(1, Relaxed);
+        }
+        if *given != *counted {
+            engine.set_running(job, given);
+        }
+    }
+
+    fn take_pending(
+        &mut self,
+        engine: &mut Engine,
+        job: JobId,
+        views: &[&View],
+        state: State,
+        depth: Depth,
+    ) {
+        let known = engine.pending(job).filter(|(shape, _)| shape.len() == views.len());
+        if let Some((shape, _)) = known.filter(|_| depth == Depth::Glance) {
+            engine.update_pending(pending(engine, job, shape, views[0], state));
+        } else {
+            let shape: SmallVec<[_; 1]> =
+                views.iter().map(|it| self.component(engine, it)).collect();
+            engine.set_pending(&shape, pending(engine, job, &shape, views[0], state));
+        }
+        if state == State::Ready {
+            engine.note_plan(job, views[0].plan());
+        }
+    }
+}
+
+/// `None` if no component is pending. A heterogeneous job waits for whatever any component does.
+fn state_of(views: &[&View]) -> Option<State> {
+    let pending = views.iter().filter(|view| view.phase() == Phase::Pending);
+    let whole = pending.clone().count() == views.len();
+    let state = pending.map(|view| view.state()).reduce(|a, b| match (a, b) {
+        _ if a == b => a,
+        (State::Held, _) | (_, State::Held) => State::Held,
+        (State::Deferred, _) | (_, State::Deferred) => State::Deferred,
+        (State::Stalled, _) | (_, State::Stalled) => State::Stalled,
+        // The engine then has every component blocked alike, or unblocked.
+        (State::Blocked(_), _) | (_, State::Blocked(_)) => State::Blocked(Token::Checking),
+        _ => State::Ready,
+    })?;
+    Some(if whole || state == State::Waived { state } else { State::Deferred })
+}
+
+pub fn pending(
+    engine: &Engine,
+    job: JobId,
+    shape: &[Component],
+    first: &View,
+    state: State,
+) -> Pending {
+    let tier = first.tier().unwrap_or_else(|| {
+        let listed = shape[0].request.partitions.iter();
+        listed.filter_map(|it| Some(engine.cluster().partitions.get(it)?.tier)).max().unwrap_or(0)
+    });
+    let (tasks, startable) = first.tasks();
+    Pending { rank: Rank::new(tier, first.priority(), first.array(), job), state, tasks, startable }
 }

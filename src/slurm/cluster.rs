@@ -1,11 +1,10 @@
 //! Slurm's nodes and partitions, as a [`Cluster`].
 
-use std::ffi::c_void;
+use quota_engine::cluster::{Capacity, Cluster, NodeKind, Partition, Unavailable, Unit};
 
-use quota_policy::cluster::{Capacity, Cluster, NodeKind, Partition, Unit};
-use quota_policy::request::Memory;
-
-use super::{Read, collect, ffi, text};
+use super::convert::{bits, collect, memory, text};
+use super::ffi;
+use super::locks::Read;
 
 impl Read<'_> {
     pub fn node_count(self) -> usize {
@@ -14,11 +13,7 @@ impl Read<'_> {
     }
 
     pub fn cluster(self) -> Cluster {
-        let release = (ffi::SQ_VERSION >> 16, ffi::SQ_VERSION >> 8 & 0xff);
-        // SAFETY: the configuration and node locks are held.
-        let (has_topology, ranks_nodes) =
-            unsafe { (ffi::sq_has_topology(), ffi::sq_ranks_nodes()) };
-        let mut cluster = Cluster { release, has_topology, ranks_nodes, ..Cluster::default() };
+        let mut cluster = Cluster::default();
         let mut kind = NodeKind::default();
         for index in 0..self.node_count() {
             cluster.add_node(self.read_node(index, &mut kind).then_some(&kind));
@@ -34,17 +29,13 @@ impl Read<'_> {
         cluster
     }
 
-    pub fn usable_nodes(self) -> Vec<bool> {
-        let mut usable = vec![false; self.node_count()];
-        // SAFETY: the node lock is held, and the shim writes no more than the length.
-        unsafe { ffi::sq_usable_nodes(usable.as_mut_ptr(), usable.len()) };
-        usable
-    }
-
-    pub fn reserved_nodes(self) -> Vec<u32> {
+    /// Not for a burst buffer hook: the main scheduler edits Slurm's bitmap as it goes.
+    pub fn unavailable_nodes(self) -> Unavailable {
         // SAFETY: the node lock, which covers reservations, is held, and the shim writes no more
         // than `room` indexes.
-        collect::<_, 0>(0, |nodes, room| unsafe { ffi::sq_reserved_nodes(nodes, room) }).into_vec()
+        let [down, reserved] = [ffi::sq_down_nodes, ffi::sq_reserved_nodes]
+            .map(|fill| collect::<_, 0>(0, |nodes, room| unsafe { fill(nodes, room) }).into_vec());
+        Unavailable { down, reserved: reserved.into() }
     }
 
     /// `kind` is the node before, whose strings are kept if they are the same, as they mostly are.
@@ -56,8 +47,7 @@ impl Read<'_> {
         }
         kind.capacity = Capacity { cpus: node.cpus, memory: node.memory, gpus: node.gpus };
         (kind.cpus_per_core, kind.sockets) = (node.cpus_per_core, node.sockets);
-        (kind.system_cpus, kind.tmp_disk) = (node.system_cpus, node.tmp_disk);
-        kind.ties_gpus = node.ties_gpus;
+        (kind.tmp_disk, kind.shares_gpus) = (node.tmp_disk, node.shares_gpus);
         // SAFETY: borrowed from the node, under its lock.
         let features = unsafe { text(node.features) };
         let features = || features.split(',').filter(|name| !name.is_empty());
@@ -93,30 +83,12 @@ fn settings_of(partition: &ffi::sq_partition) -> Partition {
         default_minutes: bounded(partition.default_minutes),
         max_minutes: bounded(partition.max_minutes),
         min_nodes: partition.min_nodes,
-        max_nodes: bounded(partition.max_nodes),
+        tier: partition.tier,
         max_cpus_per_node: bounded(partition.max_cpus_per_node).map(Into::into),
-        max_cpus_per_socket: bounded(partition.max_cpus_per_socket).map(Into::into),
         default_memory: memory(partition.default_memory),
         max_memory: memory(partition.max_memory),
         default_cpus_per_gpu: partition.default_cpus_per_gpu,
         default_memory_per_gpu: partition.default_memory_per_gpu,
         ..Partition::default()
     }
-}
-
-pub(super) fn memory(memory: ffi::sq_memory) -> Option<Memory> {
-    match memory.kind {
-        ffi::SQ_MEMORY_PER_NODE => Some(Memory::PerNode(memory.mib)),
-        ffi::SQ_MEMORY_PER_CPU => Some(Memory::PerCpu(memory.mib)),
-        _ => None,
-    }
-}
-
-/// The indexes that are set.
-///
-/// # Safety
-/// `bitmap` must be NULL or one of Slurm's bitmaps.
-pub(super) unsafe fn bits(bitmap: *const c_void) -> Vec<u32> {
-    // SAFETY: the caller vouches for the bitmap, and the shim writes no more than `room` indexes.
-    collect::<_, 0>(0, |indexes, room| unsafe { ffi::sq_bits(bitmap, indexes, room) }).into_vec()
 }

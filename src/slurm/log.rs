@@ -1,6 +1,7 @@
 //! slurmctld's log. Text goes through `%s`, so a `%n` in it is text.
 
-use super::{c_text, ffi};
+use super::convert::c_text;
+use super::ffi;
 
 pub fn error(line: &str) {
     write(ffi::SQ_LOG_ERROR, line);
@@ -8,10 +9,6 @@ pub fn error(line: &str) {
 
 pub fn info(line: &str) {
     write(ffi::SQ_LOG_INFO, line);
-}
-
-pub fn debug(line: &str) {
-    write(ffi::SQ_LOG_DEBUG, line);
 }
 
 fn write(level: ffi::sq_level, text: &str) {

@@ -1,20 +1,12 @@
-//! The policy, the ledger of usage and the one decision. Nothing here touches Slurm.
+//! What a policy says: its model, whom each part applies to, and the three file formats.
 #![forbid(unsafe_code)]
 
-pub mod array;
-pub mod charge;
-pub mod cluster;
-pub mod engine;
 pub mod file;
 pub mod identity;
-pub mod job;
 pub mod limit;
-pub mod marker;
+pub mod lockout;
 pub mod policy;
-pub mod report;
-pub mod request;
 pub mod rules;
-pub mod token;
 
 pub type Map<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
 pub type Set<T> = indexmap::IndexSet<T, foldhash::fast::RandomState>;

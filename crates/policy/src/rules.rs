@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use crate::Map;
 use crate::identity::{Identity, Named};
-use crate::job::Owner;
 use crate::limit::{Limit, Limits};
 use crate::policy::{Members, Policy, Rule, Table, Who};
 
@@ -111,13 +110,13 @@ impl Rules {
         self.policy.members.get_index(*index).map(|(account, _)| account.as_str())
     }
 
-    pub fn may_use_account(&self, owner: &Owner, identity: &Identity) -> bool {
-        let Some(account) = &owner.account else { return true };
+    /// `verified` says that slurmdbd has an association for this user and account.
+    pub fn may_use_account(&self, account: &str, verified: bool, identity: &Identity) -> bool {
         let lists_them =
             |members: &Members| every_name(identity).any(|who| members.who.contains(&who));
-        match self.policy.members.get(&**account) {
+        match self.policy.members.get(account) {
             Some(members) => lists_them(members),
-            None => owner.account_verified || self.policy.members.is_empty(),
+            None => verified || self.policy.members.is_empty(),
         }
     }
 }

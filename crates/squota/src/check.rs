@@ -10,8 +10,8 @@ use nix::unistd::{Uid, User};
 use quota_policy::Map;
 use quota_policy::file::{self, Fault, Place, Source, Texts, nearest};
 use quota_policy::limit::Origin;
+use quota_policy::lockout::admitted;
 use quota_policy::policy::{Policy, Who};
-use quota_policy::report::admitted;
 use serde_json::json;
 
 use crate::diagnostics::{findings, render};

@@ -5,7 +5,8 @@ use std::fmt::Display;
 use anyhow::Result;
 use quota_policy::limit::Limit;
 use quota_policy::policy::OnLimit;
-use quota_policy::report::{Metrics, Query, Row, Timing};
+use quota_protocol::answer::{Metrics, Row, Timing};
+use quota_protocol::query::Query;
 use serde_json::Number;
 
 use crate::output::Output;
@@ -78,8 +79,9 @@ fn render(metrics: &Metrics) -> String {
     }
     for (name, help, count) in [
         ("asked_again", "Submissions told to ask again in a moment", activity.asked_again),
-        ("holds", "Pending jobs that were put on hold", activity.holds),
-        ("releases", "Holds that were lifted", activity.releases),
+        ("holds", "Pending jobs that were blocked", activity.holds),
+        ("releases", "Jobs that were unblocked", activity.releases),
+        ("corrections", "Running jobs whose usage had to be corrected", activity.corrections),
         ("panics", "Internal errors that the plugin recovered from", activity.panics),
         ("governor_passes", "Passes of the governor", activity.governor_passes),
     ] {

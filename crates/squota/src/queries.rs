@@ -5,7 +5,9 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use nix::unistd::getuid;
 use quota_policy::file;
-use quota_policy::report::{Query, RuleRow, Selection, Usage, Why};
+use quota_protocol::JobId;
+use quota_protocol::answer::{RuleRow, Usage, Why};
+use quota_protocol::query::{Query, Selection};
 use serde::Serialize;
 
 use crate::cli::UsageArgs;
@@ -64,7 +66,7 @@ pub fn why(job: &str, out: Output) -> Result<()> {
     let waiting_first = |[_, _, state, _]: &[&str; 4]| (*state != "PENDING", *state != "RUNNING");
     let [record, shown, state, reason] =
         records.min_by_key(waiting_first).with_context(|| format!("there is no job {job}"))?;
-    let why: Option<Why> = slurm::ask(&Query::Why(record.parse()?))?;
+    let why: Option<Why> = slurm::ask(&Query::Why(JobId(record.parse()?)))?;
     let [job, state, reason] = [shown, state, reason].map(str::to_owned);
     out.report(&JobReport { job, state, reason, why: why.unwrap_or_default() }, show::why)
 }

@@ -1,8 +1,9 @@
-//! `squota release-all`: undoes what the markers in jobs' comments record, with `scontrol`.
+//! `squota release-all`: unblocks jobs and undoes what their markers record, with `scontrol`.
 
 use anyhow::{Result, bail, ensure};
-use quota_policy::marker::{Marker, Person};
-use quota_policy::report::Query;
+use quota_protocol::marker::{Marker, Person};
+use quota_protocol::query::Query;
+use quota_protocol::token::Token;
 use serde::Serialize;
 
 use crate::output::{Output, Reported, to_stderr};
@@ -26,6 +27,7 @@ struct Record<'a> {
     id: String,
     pending: bool,
     held: bool,
+    blocked: bool,
     nodes: u32,
     cpus: u32,
     comment: &'a str,
@@ -34,7 +36,7 @@ struct Record<'a> {
 pub fn run(out: Output) -> Result<()> {
     match slurm::ask(&Query::Enforces) {
         Ok(true) => bail!(
-            "the plugin is enforcing, and would hold the jobs again: set on_limit = \"audit\", or \
+            "the plugin is enforcing, and would block the jobs again: set on_limit = \"audit\", or \
              take quota out of JobSubmitPlugins"
         ),
         Ok(false) => {}
@@ -42,7 +44,7 @@ pub fn run(out: Output) -> Result<()> {
         Err(error) => return Err(error),
     }
     // NumNodes is Slurm's guess for a pending job, whereas its TRES has the minimum that it asked for.
-    let fields = "JobArrayID:|,State:|,PriorityLong:|,tres-alloc:|,Admin_Comment:";
+    let fields = "JobArrayID:|,State:|,PriorityLong:|,Reason:|,tres-alloc:|,Admin_Comment:";
     let format = format!("--Format={fields}{END}");
     let states = "--states=PENDING,RUNNING,SUSPENDED";
     let listed = slurm::run("squeue", &["--noheader", "--all", "--sort=V,i", states, &format])?;
@@ -78,15 +80,17 @@ fn is_denial(error: &anyhow::Error) -> bool {
 }
 
 impl<'a> Record<'a> {
-    /// `None` for a job without a marker.
+    /// `None` for a job that is neither blocked nor marked.
     fn parse(text: &'a str) -> Option<Self> {
-        let fields: Vec<_> = text.splitn(5, '|').collect();
-        let [id, state, priority, tres, comment] = fields.try_into().ok()?;
+        let fields: Vec<_> = text.splitn(6, '|').collect();
+        let [id, state, priority, reason, tres, comment] = fields.try_into().ok()?;
         let number = |key| tres.split(',').find_map(|it| it.strip_prefix(key)?.parse().ok());
-        (!Marker::read(comment).is_empty()).then(|| Self {
+        let blocked = state == "PENDING" && priority != "0" && Token::from_reason(reason).is_some();
+        (blocked || !Marker::read(comment).is_empty()).then(|| Self {
             id: id.split_once('%').map_or(id.to_owned(), |(tasks, _throttle)| format!("{tasks}]")),
             pending: state == "PENDING",
             held: priority == "0",
+            blocked,
             nodes: number("node=").unwrap_or(1),
             cpus: number("cpu=").unwrap_or(1),
             comment,
@@ -100,6 +104,10 @@ impl<'a> Record<'a> {
         };
         // Rewriting the comment unchanged proves the right to finish, before anything is undone.
         update(format!("AdminComment={}", self.comment))?;
+        if self.blocked {
+            slurm::run("scontrol", &["release", &self.id])?;
+            outcome.released += 1;
+        }
         if let Some(throttle) = marker.throttle.filter(|_| self.pending) {
             // Newer Slurms take a throttle only for the whole array, ended tasks and all.
             let array = self.id.split('_').next().unwrap_or_default();

@@ -8,7 +8,9 @@ use std::{env, fs, thread};
 
 use anyhow::{Context, Result, anyhow, bail};
 use quota_policy::file::Texts;
-use quota_policy::report::{Diff, Query, wire};
+use quota_protocol::answer::Diff;
+use quota_protocol::query::Query;
+use quota_protocol::wire;
 use serde::de::DeserializeOwned;
 use wait_timeout::ChildExt;
 

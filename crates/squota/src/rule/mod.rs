@@ -9,8 +9,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use quota_policy::file::{self, Format, Texts, amount, nearest};
 use quota_policy::limit::{Limit, Origin};
+use quota_policy::lockout::lockouts;
 use quota_policy::policy::{Policy, Who};
-use quota_policy::report::{Diff, RuleRow, lockouts};
+use quota_protocol::answer::{Diff, RuleRow};
 use serde::Serialize;
 
 use crate::cli::RuleTarget;

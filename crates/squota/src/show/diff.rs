@@ -1,7 +1,8 @@
 //! What another policy would change.
 
 use quota_policy::Map;
-use quota_policy::report::{Diff, Lockout, Moved};
+use quota_policy::lockout::Lockout;
+use quota_protocol::answer::{Diff, Moved};
 
 use super::{amount, count, holder, some_of, wrap};
 
@@ -18,9 +19,7 @@ pub fn diff(diff: &Diff) -> String {
         text += &format!("It changes on_limit from {old} to {new}.\n");
     }
     text.extend(diff.locked_out.iter().map(|it| wrap(&format!("It {}.", lockout(it)), "")));
-    for (verb, jobs) in
-        [("holds", &diff.held), ("releases", &diff.released), ("resizes", &diff.resized)]
-    {
+    for (verb, jobs) in [("holds", &diff.held), ("releases", &diff.released)] {
         if !jobs.is_empty() {
             text += &format!("It {verb} {}:\n{}", count(jobs.len(), "job"), by_user(jobs));
         }

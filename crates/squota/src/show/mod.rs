@@ -8,9 +8,9 @@ mod why;
 use std::fmt::Display;
 
 use anstyle::Style;
-use quota_policy::engine::plain;
 use quota_policy::limit::{Limit, Scope};
-use quota_policy::report::Row;
+use quota_protocol::answer::Row;
+use quota_protocol::plain;
 use serde_json::Number;
 
 pub use diff::{diff, lockout};

@@ -1,6 +1,6 @@
 //! The table of rules.
 
-use quota_policy::report::{RuleKind, RuleRow, SoftHard};
+use quota_protocol::answer::{RuleKind, RuleRow, SoftHard};
 
 use super::{WIDTH, amount};
 

@@ -3,7 +3,7 @@
 use anstyle::AnsiColor;
 use quota_policy::limit::Scope;
 use quota_policy::policy::OnLimit;
-use quota_policy::report::{Row, Usage};
+use quota_protocol::answer::{Row, Usage};
 use serde_json::Number;
 
 use super::{BOLD, amount, holder, wrap};

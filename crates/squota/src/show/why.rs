@@ -1,7 +1,7 @@
 //! Why a job waits.
 
 use quota_policy::limit::Limit;
-use quota_policy::report::{InTheWay, Obstacle};
+use quota_protocol::answer::{InTheWay, Obstacle};
 
 use super::{BOLD, amount, holder, wrap};
 use crate::queries::JobReport;
@@ -10,33 +10,20 @@ pub fn why(JobReport { job, state, reason, why }: &JobReport) -> String {
     if state != "PENDING" {
         return format!("Job {job} is not waiting: it is {state}.\n");
     }
-    let throttled = why.throttle_cap.is_some() && reason == "JobArrayTaskLimit";
     let mut text = match why.held {
-        true => wrap(&format!("Job {job} is held by quota."), ""),
-        false if throttled => wrap(&format!("Job {job} is throttled by quota."), ""),
-        false => wrap(&format!("Job {job} is not held by quota. Slurm's reason: {reason}."), ""),
+        true => wrap(&format!("Job {job} is blocked by quota."), ""),
+        false => wrap(&format!("Job {job} is not blocked by quota. Slurm's reason: {reason}."), ""),
     };
     if why.held {
-        let fits = "It fits its limits now, and is released in its turn.";
+        let fits = "It fits its limits now, but jobs ahead of it will take that room.";
         text += &wrap(why.verdict.as_deref().unwrap_or(fits), "");
         if why.never {
             text += "No job's ending will free it: change the job, or cancel it.\n";
-        }
-        if why.held_by_person {
-            text += "Its owner, an admin or Slurm holds it too.\n";
         }
         text.extend(why.obstacles.iter().map(obstacle));
     }
     if why.waived {
         text += "An operator has let it past the limits.\n";
-    }
-    let cause = why.capped_by.as_ref().map_or("its limits".to_owned(), |row| {
-        format!("the limit on {} of {} ({})", row.limit.key(), holder(row), row.source)
-    });
-    for (cap, what) in [(why.throttle_cap, "tasks at a time"), (why.node_cap, "nodes")] {
-        if let Some(cap) = cap.filter(|_| !why.held) {
-            text += &wrap(&format!("To fit {cause}, its {what} are capped at {cap}."), "");
-        }
     }
     text
 }
@@ -47,14 +34,14 @@ fn obstacle(obstacle: &Obstacle) -> String {
     let mut text = format!("\n{BOLD}{key} of {}{BOLD:#} ({})\n", holder(row), row.source);
     if !obstacle.jobs.is_empty() {
         text += &format!(
-            "  {:<12} {:<16} {:<8} {:>9} {:>12}\n",
+            "  {:<12} {:<16} {:<9} {:>9} {:>12}\n",
             "IN THE WAY", "USER", "STATE", "USES", "TIME LEFT"
         );
     }
     for InTheWay { job, user, running, uses, seconds_left, .. } in &obstacle.jobs {
-        let state = if *running { "running" } else { "pending" };
+        let state = if *running { "running" } else { "suspended" };
         let (uses, left) = (amount(limit, uses), seconds_left.map_or("-".to_owned(), clock));
-        text += &format!("  {job:<12} {user:<16} {state:<8} {uses:>9} {left:>12}\n");
+        text += &format!("  {job:<12} {user:<16} {state:<9} {uses:>9} {left:>12}\n");
     }
     if obstacle.more_jobs {
         text += "  Jobs not shown use it too.\n";
@@ -72,9 +59,8 @@ fn obstacle(obstacle: &Obstacle) -> String {
         remedies.push("idle resources cover it".to_owned());
     }
     if obstacle.reserved {
-        let older =
-            obstacle.reserved_by.map_or("An older held job".to_owned(), |id| format!("Job {id}"));
-        text += &format!("  {older} is first in line.\n");
+        let first = obstacle.reserved_by.map_or("Another job".to_owned(), |id| format!("Job {id}"));
+        text += &format!("  {first} is first in line, and has set its share aside.\n");
     }
     if !remedies.is_empty() {
         text += &wrap(&format!("It fits when {}.", remedies.join(", or when ")), "  ");

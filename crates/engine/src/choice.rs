@@ -1,0 +1,153 @@
+//! The ways in which a job can run: one partition for each of its components.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::check::{Need, Needs};
+use crate::cluster::Cluster;
+use crate::counter::Counters;
+use crate::job::Component;
+use crate::pools::{Applicable, Pools};
+use crate::size::{Size, counts_jobs};
+use crate::sizing::Sizing;
+use crate::verdict::Refusal;
+
+/// The most combinations of its components' partitions that a heterogeneous job is judged in.
+const MOST_COMBINATIONS: usize = 64;
+
+/// One component in one partition.
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub partition: Arc<str>,
+    pub applicable: Arc<Applicable>,
+    pub size: Size,
+}
+
+#[derive(Clone, Debug)]
+pub struct Choice {
+    pub parts: SmallVec<[Part; 1]>,
+    pub needs: Needs,
+}
+
+pub type Choices = SmallVec<[Choice; 1]>;
+
+/// What Slurm's placements have shown of one component in one partition, beyond the estimate.
+#[derive(Clone, Debug, Default)]
+pub struct Lesson {
+    /// What it was given, which it is taken to need on this many nodes or more.
+    pub measured: Option<(u32, Size)>,
+    /// Slurm found it impossible on fewer nodes.
+    pub least_nodes: u32,
+    /// Slurm found it impossible without the nodes that we steered it away from.
+    pub unsteerable: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Lessons(Vec<(usize, Arc<str>, Lesson)>);
+
+impl Lessons {
+    fn position(&self, component: usize, partition: &str) -> Option<usize> {
+        self.0.iter().position(|(index, name, _)| *index == component && **name == *partition)
+    }
+
+    pub fn get(&self, component: usize, partition: &str) -> Lesson {
+        self.position(component, partition).map(|at| self.0[at].2.clone()).unwrap_or_default()
+    }
+
+    pub fn set(&mut self, component: usize, partition: &Arc<str>, lesson: Lesson) {
+        match self.position(component, partition) {
+            Some(at) => self.0[at].2 = lesson,
+            None => self.0.push((component, Arc::clone(partition), lesson)),
+        }
+    }
+}
+
+impl Lesson {
+    pub fn least_nodes(&self, sizing: &Sizing) -> u32 {
+        sizing.least_nodes.max(self.least_nodes.min(sizing.most_nodes))
+    }
+
+    pub fn size_on(&self, sizing: &Sizing, nodes: u32) -> Size {
+        let estimate = sizing.least(nodes);
+        match self.measured.filter(|&(from, _)| nodes >= from) {
+            None => estimate,
+            Some((_, measured)) => Size {
+                nodes: estimate.nodes.max(measured.nodes),
+                total: estimate.total.combine(measured.total, u64::max),
+                seconds: estimate.seconds.max(measured.seconds),
+                ..estimate
+            },
+        }
+    }
+}
+
+impl Choice {
+    pub fn refusal(&self) -> Option<&Refusal> {
+        self.parts.iter().find_map(|part| part.applicable.refusal.as_ref())
+    }
+}
+
+/// In the order of the job's list of partitions.
+pub fn choices(
+    shape: &[Component],
+    lessons: &Lessons,
+    pools: &mut Pools,
+    cluster: &Cluster,
+) -> Choices {
+    let mut combinations = SmallVec::from_buf([SmallVec::<[Part; 1]>::new()]);
+    for (index, Component { owner, request }) in shape.iter().enumerate() {
+        let earlier = std::mem::take(&mut combinations);
+        for partition in &request.partitions {
+            let (sizing, lesson) =
+                (Sizing::new(cluster, partition, request), lessons.get(index, partition));
+            let part = Part {
+                partition: Arc::clone(partition),
+                applicable: pools.applicable(owner, partition),
+                size: lesson.size_on(&sizing, lesson.least_nodes(&sizing)),
+            };
+            let some = earlier.iter().take(MOST_COMBINATIONS);
+            combinations.extend(some.map(|parts| parts.iter().chain([&part]).cloned().collect()));
+        }
+    }
+    let choice =
+        |parts: SmallVec<_>| Choice { needs: needs(&parts, &pools.counters, cluster), parts };
+    combinations.into_iter().map(choice).collect()
+}
+
+/// What the parts together add to each counter.
+pub fn needs(parts: &[Part], counters: &Counters, cluster: &Cluster) -> Needs {
+    let mut needs = Needs::new();
+    for (index, Part { applicable, size, .. }) in parts.iter().enumerate() {
+        for &counter in &applicable.counters {
+            let limit = counters[counter].limit;
+            let amount = size.amount(limit, cluster);
+            let earlier = if index == 0 { &mut [][..] } else { &mut needs[..] };
+            if let Some(need) = earlier.iter_mut().find(|need| need.counter == counter) {
+                let added = if counts_jobs(limit) { 0 } else { amount };
+                need.amount = need.amount.saturating_add(added);
+                need.seconds = need.seconds.max(size.seconds);
+            } else if amount > 0 {
+                needs.push(Need {
+                    counter,
+                    amount,
+                    seconds: size.seconds,
+                    rounding: size.rounding,
+                });
+            }
+        }
+    }
+    needs
+}
+
+/// The most that a pending job needs of each counter, in any partition that is open to it.
+pub fn demand(choices: &[Choice]) -> Needs {
+    let mut demand = Needs::new();
+    for need in choices.iter().filter(|it| it.refusal().is_none()).flat_map(|it| &it.needs) {
+        match demand.iter_mut().find(|known| known.counter == need.counter) {
+            Some(known) => known.amount = known.amount.max(need.amount),
+            None => demand.push(*need),
+        }
+    }
+    demand
+}

@@ -1,0 +1,208 @@
+//! How much of one limit of one pool is in use, now and as running jobs reach their time limits.
+
+use std::collections::BTreeMap;
+use std::ops::{Index, IndexMut};
+
+use quota_policy::limit::{Bound, Limit, Scope};
+use quota_protocol::JobId;
+
+use crate::job::{Rank, Timestamp};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CounterId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PoolId(pub u32);
+
+/// What one running job adds to a counter until `end`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Load {
+    pub end: Timestamp,
+    pub fixed: u64,
+    /// CPUs, each of which counts for the seconds that are left.
+    pub draining: u64,
+}
+
+impl Load {
+    pub fn at(&self, now: Timestamp) -> u128 {
+        u128::from(self.fixed)
+            + u128::from(self.draining) * u128::from(self.end.saturating_sub(now))
+    }
+}
+
+/// The share that the first job in line sets aside, from the time that it is expected to start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Claim {
+    pub rank: Rank,
+    pub start: Timestamp,
+    pub amount: u64,
+    /// That amount, and what the jobs that run now will still use at `start`.
+    pub taken: u128,
+    /// The job waits for usage to fall below a soft limit, so borrowers would starve it.
+    pub binds_borrowers: bool,
+}
+
+/// A sum of loads.
+#[derive(Clone, Copy, Debug, Default)]
+struct Sum {
+    fixed: u128,
+    draining: u128,
+    /// Each draining CPU times its job's end.
+    draining_ends: u128,
+}
+
+impl Sum {
+    fn shift(&mut self, load: &Load, add: bool) {
+        shift(&mut self.fixed, load.fixed.into(), add);
+        shift(&mut self.draining, load.draining.into(), add);
+        shift(&mut self.draining_ends, u128::from(load.draining) * u128::from(load.end), add);
+    }
+
+    /// For a time at which none of the loads has ended.
+    fn at(&self, time: Timestamp) -> u128 {
+        self.fixed + self.draining_ends - self.draining * u128::from(time)
+    }
+}
+
+pub fn shift(total: &mut u128, amount: u128, add: bool) {
+    *total = if add { *total + amount } else { *total - amount };
+}
+
+#[derive(Clone, Debug)]
+pub struct Counter {
+    pub pool: PoolId,
+    pub scope: Scope,
+    pub limit: Limit,
+    pub bound: Bound,
+    running: Sum,
+    loads: BTreeMap<(Timestamp, JobId), Load>,
+    /// Pending jobs, for the two limits that count them: `submitted` and `queued`.
+    pub pending: u128,
+    /// What the pending jobs that wait for no release, dependency or time ask for.
+    pub eligible: u128,
+    /// What the blocked jobs ask for.
+    pub blocked: u128,
+    pub claim: Option<Claim>,
+}
+
+impl Counter {
+    pub fn new(pool: PoolId, scope: Scope, limit: Limit, bound: Bound) -> Self {
+        let (running, loads) = Default::default();
+        let (pending, eligible, blocked) = (0, 0, 0);
+        Self { pool, scope, limit, bound, running, loads, pending, eligible, blocked, claim: None }
+    }
+
+    /// Whether it is checked as a job starts. The others limit how many jobs wait.
+    pub fn binds_at_start(&self) -> bool {
+        !matches!(self.limit, Limit::Queued | Limit::Submitted)
+    }
+
+    /// The soft limit, or else the hard one.
+    pub fn lowest_bound(&self) -> u64 {
+        self.bound.soft.or(self.bound.hard).unwrap_or(u64::MAX)
+    }
+
+    /// A job has at most one load for each end.
+    pub fn shift_load(&mut self, job: JobId, load: Load, add: bool) {
+        self.running.shift(&load, add);
+        match add {
+            true => self.loads.insert((load.end, job), load),
+            false => self.loads.remove(&(load.end, job)),
+        };
+    }
+
+    /// The soonest to end first.
+    pub fn loads(&self) -> impl Iterator<Item = (JobId, &Load)> {
+        self.loads.iter().map(|((_, job), load)| (*job, load))
+    }
+
+    /// A job that is past its time limit counts until it has ended, but has no seconds left.
+    pub fn used(&self, now: Timestamp) -> u128 {
+        match self.running.draining {
+            0 => self.running.fixed + self.pending,
+            _ => self.used_at(now),
+        }
+    }
+
+    /// What will be in use at a time, if no job starts and each runs to its time limit.
+    pub fn used_at(&self, time: Timestamp) -> u128 {
+        let mut left = self.running;
+        self.loads.values().take_while(|it| it.end <= time).for_each(|it| left.shift(it, false));
+        left.at(time)
+    }
+
+    /// The first time from `now` at which at most `most` will be in use.
+    pub fn time_of_fall_to(&self, most: u128, now: Timestamp) -> Timestamp {
+        let (mut left, mut time) = (self.running, now);
+        for load in self.loads.values() {
+            if load.end > time {
+                let Some(excess) = left.at(time).checked_sub(most).filter(|&it| it > 0) else {
+                    return time;
+                };
+                if left.draining * u128::from(load.end - time) >= excess {
+                    return time + excess.div_ceil(left.draining) as Timestamp;
+                }
+                time = load.end;
+            }
+            left.shift(load, false);
+        }
+        time
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Counters(Vec<Counter>);
+
+impl Counters {
+    pub fn push(&mut self, counter: Counter) -> CounterId {
+        self.0.push(counter);
+        CounterId(self.0.len() as u32 - 1)
+    }
+}
+
+impl Index<CounterId> for Counters {
+    type Output = Counter;
+
+    fn index(&self, id: CounterId) -> &Counter {
+        &self.0[id.0 as usize]
+    }
+}
+
+impl IndexMut<CounterId> for Counters {
+    fn index_mut(&mut self, id: CounterId) -> &mut Counter {
+        &mut self.0[id.0 as usize]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use quota_policy::limit::Origin;
+
+    use super::*;
+
+    fn counter(limit: Limit, loads: &[Load]) -> Counter {
+        let bound = Bound { soft: None, hard: Some(8), origin: Origin::default() };
+        let mut counter = Counter::new(PoolId(0), Scope::User, limit, bound);
+        (1..).zip(loads).for_each(|(id, &load)| counter.shift_load(JobId(id), load, true));
+        counter
+    }
+
+    #[test]
+    fn cpus_come_free_as_jobs_reach_their_time_limits() {
+        let load = |end, fixed| Load { end, fixed, draining: 0 };
+        let cpus = counter(Limit::Cpus, &[load(50, 4), load(20, 2), load(90, 2)]);
+        assert_eq!([0, 20, 50, 90].map(|time| cpus.used_at(time)), [8, 6, 2, 0]);
+        assert_eq!([8, 7, 2, 0].map(|most| cpus.time_of_fall_to(most, 10)), [10, 20, 50, 90]);
+        assert_eq!(cpus.used(95), 8, "jobs that overrun still count");
+    }
+
+    #[test]
+    fn cpu_seconds_drain() {
+        let load = |end, draining| Load { end, fixed: 0, draining };
+        let seconds = counter(Limit::CpuSeconds, &[load(3600, 4), load(6 * 3600, 2)]);
+        assert_eq!(seconds.used(0), 57_600);
+        assert_eq!(seconds.used(2 * 3600), 28_800);
+        assert_eq!(seconds.time_of_fall_to(57_000, 0), 100);
+        assert_eq!(seconds.time_of_fall_to(28_800, 0), 2 * 3600);
+    }
+}

@@ -1,0 +1,359 @@
+//! The engine's state, and the events that keep it true to Slurm's.
+
+use std::sync::Arc;
+
+use quota_policy::Map;
+use quota_policy::identity::Identity;
+use quota_policy::limit::{Limit, Scope};
+use quota_policy::policy::{OnLimit, Policy};
+use quota_policy::rules::Rules;
+use quota_protocol::JobId;
+use smallvec::SmallVec;
+
+use crate::agenda::Agenda;
+use crate::choice::{self, Lessons};
+use crate::cluster::{Cluster, Unavailable};
+use crate::counter::{CounterId, Load, shift};
+use crate::job::{Allocation, Component, Owner, Pending, Plan, Shape, State, TimeLeft, Timestamp};
+use crate::line::Lines;
+use crate::pools::Pools;
+use crate::queue::{Forecast, QueueId, Queues, Tasks};
+use crate::size::{Size, counts_jobs};
+use crate::spare::Spare;
+
+/// Owners with no jobs are dropped once there are this many more than twice those last kept.
+/// Without slurmdbd, each account name that anyone types makes one.
+const IDLE_MEMBERS: usize = 20_000;
+
+/// How long a blocked job that Slurm once passed over goes without setting a share aside.
+const PASSED_OVER_SECONDS: Timestamp = 600;
+
+/// Later than any time limit, for a suspended job.
+const FAR_FUTURE: Timestamp = 1 << 40;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Running {
+    pub allocations: Box<[Allocation]>,
+    pub loads: Box<[(CounterId, Load)]>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Engine {
+    pub(crate) now: Timestamp,
+    pub(crate) cluster: Arc<Cluster>,
+    pub(crate) pools: Pools,
+    pub(crate) has_policy: bool,
+    /// Suspended jobs too. A heterogeneous job is here, and in `pending`, under its leader's id.
+    pub(crate) running: Map<JobId, Running>,
+    pub(crate) pending: Map<JobId, (QueueId, Pending)>,
+    pub(crate) queues: Queues,
+    pub(crate) lines: Lines,
+    pub(crate) spare: Spare,
+    pub(crate) agenda: Agenda,
+    /// No more jobs are unblocked than could start, as when foretelling which would.
+    pub(crate) no_look_ahead: bool,
+    members_kept: usize,
+}
+
+impl Engine {
+    pub fn rules(&self) -> &Arc<Rules> {
+        &self.pools.rules
+    }
+
+    pub fn policy(&self) -> &Arc<Policy> {
+        self.rules().policy()
+    }
+
+    pub fn enforces(&self) -> bool {
+        !self.has_policy || self.policy().on_limit != OnLimit::Audit
+    }
+
+    pub fn cluster(&self) -> &Arc<Cluster> {
+        &self.cluster
+    }
+
+    pub fn identity(&self, uid: u32) -> Option<&Arc<Identity>> {
+        self.pools.names.users.get(&uid)
+    }
+
+    pub fn pending(&self, id: JobId) -> Option<(&Shape, &Pending)> {
+        self.pending.get(&id).map(|(queue, job)| (&self.queues[*queue].shape, job))
+    }
+
+    /// Empty for a job that is not running.
+    pub fn allocations(&self, id: JobId) -> &[Allocation] {
+        self.running.get(&id).map_or(&[], |job| &job.allocations)
+    }
+
+    pub fn set_time(&mut self, now: Timestamp) {
+        self.now = now;
+    }
+
+    /// With `None` there is no policy to judge by, and no job may start.
+    pub fn set_rules(&mut self, rules: Option<Arc<Rules>>) {
+        self.has_policy = rules.is_some();
+        self.recount_under(rules.unwrap_or_default());
+    }
+
+    /// Jobs name nodes by index, so the caller reads them again if the indexes have changed.
+    pub fn set_cluster(&mut self, cluster: Cluster) {
+        if cluster != *self.cluster {
+            self.cluster = Arc::new(cluster);
+            for id in self.queues.ids().collect::<Vec<_>>() {
+                self.queues[id].lessons = Lessons::default();
+            }
+            self.recount();
+        }
+    }
+
+    pub fn set_unavailable(&mut self, nodes: Unavailable) {
+        if nodes != self.spare.unavailable {
+            self.spare.unavailable = nodes;
+            self.spare.outdate();
+            for id in self.queues.ids() {
+                self.lines.counters_of(id).for_each(|counter| self.agenda.counters.push(counter));
+            }
+        }
+    }
+
+    pub fn set_identities(&mut self, identities: impl IntoIterator<Item = Arc<Identity>>) {
+        if identities.into_iter().filter(|it| self.pools.learn(Arc::clone(it))).count() > 0 {
+            self.recount();
+        }
+    }
+
+    /// One that knows the same policy, nodes and names.
+    pub fn without_jobs(&self) -> Self {
+        let mut engine = Self {
+            now: self.now,
+            cluster: Arc::clone(&self.cluster),
+            pools: Pools::new(Arc::clone(self.rules()), self.pools.names.clone()),
+            has_policy: self.has_policy,
+            ..Self::default()
+        };
+        engine.spare.unavailable = self.spare.unavailable.clone();
+        engine
+    }
+
+    /// Takes a pending job, in place of what was known of it as one.
+    pub fn set_pending(&mut self, shape: &[Component], job: Pending) {
+        let queue = self.queues.find(shape).unwrap_or_else(|| {
+            let id = self.queues.add(shape.into());
+            self.queues[id].opened = self.now;
+            self.use_members(shape.iter().map(|it| &it.owner), true);
+            self.size_queue(id);
+            id
+        });
+        self.move_pending(job.rank.job, Some((queue, job)));
+    }
+
+    /// Takes a new state or rank of a job that is known to be pending.
+    pub fn update_pending(&mut self, job: Pending) {
+        let Some(&(queue, before)) = self.pending.get(&job.rank.job) else { return };
+        if before != job {
+            self.move_pending(job.rank.job, Some((queue, job)));
+        } else if let State::Blocked(shown) = job.state
+            && self.queues[queue].allowance.token.is_some_and(|token| token != shown)
+        {
+            self.agenda.relabels.push(job.rank.job);
+        }
+    }
+
+    pub fn remove_pending(&mut self, id: JobId) {
+        self.move_pending(id, None);
+    }
+
+    /// Takes Slurm's plan for a job. Only that for the first of a queue matters.
+    pub fn note_plan(&mut self, id: JobId, plan: Plan) {
+        let Some(&(queue_id, job)) = self.pending.get(&id) else { return };
+        let queue = &mut self.queues[queue_id];
+        if job.state != State::Ready || queue.first() != Some(job.rank) {
+            return;
+        }
+        let forecast = match (plan, queue.forecast) {
+            (Plan::StartAt(time), _) => Forecast::StartAt(time),
+            (_, Forecast::PassedOver(until)) if until > self.now => return,
+            (Plan::Omitted(cycle), _) if cycle > queue.opened => {
+                Forecast::PassedOver(self.now + PASSED_OVER_SECONDS)
+            }
+            _ => return,
+        };
+        if std::mem::replace(&mut queue.forecast, forecast) != forecast {
+            self.agenda.queues.push(queue_id);
+            self.lines.counters_of(queue_id).for_each(|it| self.agenda.counters.push(it));
+        }
+    }
+
+    /// Takes what a job's running components have; nothing once it has ended.
+    pub fn set_running(&mut self, id: JobId, allocations: Box<[Allocation]>) {
+        if let Some(job) = self.running.swap_remove(&id) {
+            job.allocations.iter().for_each(|it| self.spare.shift_allocation(it, false));
+            self.use_members(job.allocations.iter().map(|it| &it.owner), false);
+            self.shift_loads(id, &job.loads, false);
+        }
+        if !allocations.is_empty() {
+            allocations.iter().for_each(|it| self.spare.shift_allocation(it, true));
+            self.count_running(id, allocations);
+        }
+    }
+
+    /// The job has ended.
+    pub fn remove(&mut self, id: JobId) {
+        self.remove_pending(id);
+        self.set_running(id, Box::default());
+    }
+
+    fn count_running(&mut self, id: JobId, allocations: Box<[Allocation]>) {
+        let loads = self.loads_of(&allocations);
+        self.use_members(allocations.iter().map(|it| &it.owner), true);
+        self.shift_loads(id, &loads, true);
+        self.running.insert(id, Running { allocations, loads });
+    }
+
+    fn loads_of(&mut self, allocations: &[Allocation]) -> Box<[(CounterId, Load)]> {
+        let mut loads = SmallVec::<[(CounterId, Load); 8]>::new();
+        for given in allocations {
+            let size = Size::of(given, self.now);
+            for &id in &self.pools.applicable(&given.owner, &given.partition).counters {
+                let (scope, limit) = (self.pools.counters[id].scope, self.pools.counters[id].limit);
+                let is_counted = counts_jobs(limit) && loads.iter().any(|it| it.0 == id);
+                if scope == Scope::Job || limit == Limit::Queued || is_counted {
+                    continue;
+                }
+                let (end, drains) = match given.time_left {
+                    TimeLeft::Suspended(_) => (FAR_FUTURE, false),
+                    TimeLeft::Until(end) | TimeLeft::Unlimited(end) => {
+                        (end, limit == Limit::CpuSeconds)
+                    }
+                };
+                let (fixed, draining) = if drains {
+                    (0, size.total.cpus)
+                } else {
+                    (size.amount(limit, &self.cluster), 0)
+                };
+                match loads.iter_mut().find(|(counter, load)| *counter == id && load.end == end) {
+                    Some((_, it)) => {
+                        (it.fixed, it.draining) = (it.fixed + fixed, it.draining + draining)
+                    }
+                    None if fixed + draining > 0 => loads.push((id, Load { end, fixed, draining })),
+                    None => {}
+                }
+            }
+        }
+        loads.into_boxed_slice()
+    }
+
+    fn shift_loads(&mut self, id: JobId, loads: &[(CounterId, Load)], add: bool) {
+        for &(counter, load) in loads {
+            self.pools.counters[counter].shift_load(id, load, add);
+            if self.lines.get(counter).is_some() {
+                self.agenda.counters.push(counter);
+            }
+        }
+    }
+
+    fn use_members<'a>(&mut self, owners: impl Iterator<Item = &'a Owner>, add: bool) {
+        for owner in owners {
+            let member = self.pools.member(owner);
+            member.uses = if add { member.uses + 1 } else { member.uses - 1 };
+        }
+    }
+
+    fn move_pending(&mut self, id: JobId, to: Option<(QueueId, Pending)>) {
+        let from = match to {
+            Some(entry) => self.pending.insert(id, entry),
+            None => self.pending.swap_remove(&id),
+        };
+        for (entry, add) in [(from, false), (to, true)] {
+            if let Some((queue, job)) = entry {
+                self.queues[queue].shift(&job, add);
+                self.shift_tasks(queue, Tasks::of(&job), add);
+                if matches!(job.state, State::Ready | State::Blocked(_)) {
+                    self.agenda.queues.push(queue);
+                }
+            }
+        }
+        if let Some((id, _)) = from.filter(|&(queue, _)| self.queues[queue].records == 0) {
+            self.set_places(id, 0);
+            self.lines.list(id, None, |counter| self.agenda.counters.push(counter));
+            self.spare.entitle(id, None);
+            self.agenda.spare_users.swap_remove(&id);
+            let shape = self.queues.remove(id).shape;
+            self.use_members(shape.iter().map(|it| &it.owner), false);
+        }
+    }
+
+    fn shift_tasks(&mut self, queue: QueueId, tasks: Tasks, add: bool) {
+        for need in &self.queues[queue].demand {
+            let counter = &mut self.pools.counters[need.counter];
+            let total = |tasks: u64| u128::from(tasks) * u128::from(need.amount);
+            if counter.scope == Scope::Job {
+                continue;
+            }
+            shift(&mut counter.blocked, total(tasks.blocked), add);
+            match counter.limit {
+                Limit::Submitted => shift(&mut counter.pending, total(tasks.all), add),
+                Limit::Queued => {}
+                _ => shift(&mut counter.eligible, total(tasks.eligible), add),
+            }
+        }
+    }
+
+    /// Sets how many of a queue's jobs count as `queued`.
+    pub(crate) fn set_places(&mut self, id: QueueId, places: u64) {
+        let queue = &mut self.queues[id];
+        let before = std::mem::replace(&mut queue.allowance.places, places);
+        for need in queue.demand.iter().filter(|_| before != places) {
+            let counter = &mut self.pools.counters[need.counter];
+            if counter.limit == Limit::Queued && counter.scope != Scope::Job {
+                counter.pending = counter.pending + u128::from(places) - u128::from(before);
+                self.agenda.counters.push(need.counter);
+            }
+        }
+    }
+
+    /// Works out what a queue's jobs need. They must be in no counter yet.
+    fn size_queue(&mut self, id: QueueId) {
+        let queue = &mut self.queues[id];
+        queue.choices =
+            choice::choices(&queue.shape, &queue.lessons, &mut self.pools, &self.cluster);
+        queue.demand = choice::demand(&queue.choices);
+        self.shift_tasks(id, self.queues[id].tasks, true);
+        self.agenda.queues.push(id);
+    }
+
+    pub(crate) fn change_lessons(&mut self, id: QueueId, change: impl FnOnce(&mut Lessons)) {
+        self.set_places(id, 0);
+        self.shift_tasks(id, self.queues[id].tasks, false);
+        change(&mut self.queues[id].lessons);
+        self.size_queue(id);
+    }
+
+    pub(crate) fn drop_idle_members(&mut self) {
+        if self.pools.member_count() > 2 * self.members_kept + IDLE_MEMBERS {
+            self.recount();
+        }
+    }
+
+    fn recount(&mut self) {
+        self.recount_under(Arc::clone(self.rules()));
+    }
+
+    /// Makes every counter afresh. That costs a step for each running job and each queue.
+    fn recount_under(&mut self, rules: Arc<Rules>) {
+        self.pools = Pools::new(rules, std::mem::take(&mut self.pools.names));
+        (self.lines, self.agenda) = Default::default();
+        self.spare.discard_survey();
+        for (id, job) in std::mem::take(&mut self.running) {
+            self.count_running(id, job.allocations);
+        }
+        for id in self.queues.ids().collect::<Vec<_>>() {
+            self.queues[id].allowance = Default::default();
+            self.spare.entitle(id, None);
+            let shape = Shape::clone(&self.queues[id].shape);
+            self.use_members(shape.iter().map(|it| &it.owner), true);
+            self.size_queue(id);
+        }
+        self.members_kept = self.pools.member_count();
+    }
+}

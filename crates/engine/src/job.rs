@@ -1,0 +1,125 @@
+//! What the engine is told of a job.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use quota_protocol::JobId;
+use quota_protocol::token::Token;
+
+use crate::cluster::Capacity;
+use crate::request::Request;
+
+/// Seconds since the epoch.
+pub type Timestamp = u64;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Owner {
+    pub uid: u32,
+    pub gid: u32,
+    pub account: Option<Arc<str>>,
+    /// slurmdbd has an association for this user and account.
+    pub account_verified: bool,
+}
+
+/// A job, or one component of a heterogeneous job.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Component {
+    pub owner: Owner,
+    pub request: Request,
+}
+
+/// Everything that a job asks for. Slurm and the limits treat jobs of one shape alike.
+pub type Shape = Arc<[Component]>;
+
+/// A job's place in Slurm's order. The smaller comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
+    tier: Reverse<u16>,
+    priority: Reverse<u32>,
+    /// A task keeps its array's place, although its own id is later.
+    array_or_job: JobId,
+    pub job: JobId,
+}
+
+impl Rank {
+    pub fn new(tier: u16, priority: u32, array: Option<JobId>, job: JobId) -> Self {
+        let array_or_job = array.unwrap_or(job);
+        Self { tier: Reverse(tier), priority: Reverse(priority), array_or_job, job }
+    }
+}
+
+/// What a pending job waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// A release by its owner or an admin.
+    Held,
+    /// A dependency, a begin time, a reservation or its array's throttle.
+    Deferred,
+    /// Something else that idle nodes would not cure, such as a limit of Slurm's own.
+    Stalled,
+    /// Only resources, as an operator has let it past the limits.
+    Waived,
+    /// Only resources.
+    Ready,
+    /// Us.
+    Blocked(Token),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pending {
+    pub rank: Rank,
+    pub state: State,
+    /// How many jobs the record stands for: more than one for an array.
+    pub tasks: u32,
+    /// How many of those the array's own throttle lets start.
+    pub startable: u32,
+}
+
+impl Pending {
+    /// Whether it counts against a submission under `reject`.
+    pub fn is_eligible(&self) -> bool {
+        !matches!(self.state, State::Held | State::Deferred)
+    }
+}
+
+/// What Slurm's backfill scheduler has in mind for a pending job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Plan {
+    StartAt(Timestamp),
+    /// The cycle that began at this time gave it no start.
+    Omitted(Timestamp),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TimeLeft {
+    Until(Timestamp),
+    /// The job has no time limit. Slurm plans for it to end at this time, a year from its start.
+    Unlimited(Timestamp),
+    /// In seconds, which do not run down.
+    Suspended(u64),
+}
+
+impl TimeLeft {
+    pub fn seconds(self, now: Timestamp) -> u64 {
+        match self {
+            Self::Until(end) | Self::Unlimited(end) => end.saturating_sub(now),
+            Self::Suspended(seconds) => seconds,
+        }
+    }
+}
+
+/// What Slurm has given one component.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Allocation {
+    /// Its index in the job's [`Shape`].
+    pub component: usize,
+    pub owner: Owner,
+    pub partition: Arc<str>,
+    pub total: Capacity,
+    pub nodes: Box<[(u32, Capacity)]>,
+    /// On each node.
+    pub tmp_disk: u32,
+    pub time_left: TimeLeft,
+    /// The array that it is a task of.
+    pub array: Option<JobId>,
+}

@@ -1,0 +1,226 @@
+//! Which counters the policy gives an owner's jobs in a partition.
+
+use std::sync::Arc;
+
+use quota_policy::identity::{Identity, Named};
+use quota_policy::limit::{Limits, Scope};
+use quota_policy::policy::Shared;
+use quota_policy::rules::{Access, Rules};
+use quota_policy::{Map, Set};
+use smallvec::SmallVec;
+
+use crate::counter::{Counter, CounterId, Counters, PoolId};
+use crate::job::Owner;
+use crate::verdict::Refusal;
+
+/// The jobs that one entry of the policy adds up. Only pools that have a limit exist.
+#[derive(Clone, Debug)]
+pub struct Pool {
+    /// The user's, group's or account's name.
+    pub name: Option<String>,
+    /// The note of the rule that it comes from.
+    pub note: Option<String>,
+    pub counters: SmallVec<[CounterId; 4]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PoolKey {
+    pub scope: Scope,
+    pub subject: Subject,
+    /// `None` is cluster-wide.
+    pub partition: Option<Arc<str>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Subject {
+    Everyone,
+    Id(u32),
+    Account(Arc<str>),
+}
+
+/// What the policy makes of one owner in one partition.
+#[derive(Debug)]
+pub struct Applicable {
+    /// From the job's own limits outward.
+    pub counters: Box<[CounterId]>,
+    pub refusal: Option<Refusal>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub identity: Arc<Identity>,
+    group: Named,
+    /// What refuses them in every partition.
+    pub refusal: Option<Refusal>,
+    partitions: SmallVec<[(Arc<str>, Arc<Applicable>); 1]>,
+    /// Their running jobs and wait queues.
+    pub uses: u32,
+}
+
+/// What the name service has said, by uid and by gid.
+#[derive(Clone, Debug, Default)]
+pub struct Names {
+    pub users: Map<u32, Arc<Identity>>,
+    groups: Map<u32, String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Pools {
+    pub rules: Arc<Rules>,
+    pub counters: Counters,
+    pub names: Names,
+    pools: Map<PoolKey, Pool>,
+    members: Map<Owner, Member>,
+    /// Indexes into `members`: one for each gid and account that a user's jobs have named.
+    members_by_uid: Map<u32, SmallVec<[usize; 2]>>,
+    groups_in_use: Set<u32>,
+}
+
+impl Pools {
+    pub fn new(rules: Arc<Rules>, names: Names) -> Self {
+        Self { rules, names, ..Self::default() }
+    }
+
+    pub fn pool(&self, id: PoolId) -> (&PoolKey, &Pool) {
+        self.pools.get_index(id.0 as usize).expect("pools are never removed")
+    }
+
+    pub fn get(&self, key: &PoolKey) -> Option<&Pool> {
+        self.pools.get(key)
+    }
+
+    /// Every pool that a job or a query has touched under this policy.
+    pub fn all(&self) -> impl Iterator<Item = (&PoolKey, &Pool)> {
+        self.pools.iter()
+    }
+
+    pub fn member_count(&self) -> usize {
+        self.members.len()
+    }
+
+    pub fn members_with(&self, uid: u32) -> impl Iterator<Item = (&Owner, &Member)> {
+        let indexes = self.members_by_uid.get(&uid).into_iter().flatten();
+        indexes.filter_map(|&index| self.members.get_index(index))
+    }
+
+    /// The user's name, or their uid where that is not known.
+    pub fn user_name(&self, uid: u32) -> String {
+        self.names.users.get(&uid).map_or_else(|| uid.to_string(), |it| it.user.name.clone())
+    }
+
+    /// Takes in what the name service says. Returns whether any pool was worked out without it.
+    pub fn learn(&mut self, identity: Arc<Identity>) -> bool {
+        let uid = identity.user.id;
+        if self.names.users.insert(uid, Arc::clone(&identity)).as_ref() == Some(&identity) {
+            return false;
+        }
+        let mut outdated = self.members_by_uid.contains_key(&uid);
+        for group in identity.groups.iter().filter(|&group| *group != Named::nameless(group.id)) {
+            let was = self.names.groups.insert(group.id, group.name.clone());
+            outdated |= was.as_ref() != Some(&group.name) && self.groups_in_use.contains(&group.id);
+        }
+        outdated
+    }
+
+    pub fn member(&mut self, owner: &Owner) -> &mut Member {
+        let index = self.members.get_index_of(owner).unwrap_or_else(|| self.add_member(owner));
+        &mut self.members[index]
+    }
+
+    fn add_member(&mut self, owner: &Owner) -> usize {
+        let known = self.names.users.get(&owner.uid).cloned();
+        let is_unknown = known.is_none() && self.rules.use_identities();
+        let identity = known.unwrap_or_else(|| Arc::new(Identity::unknown(owner.uid)));
+        let mut group = self.rules.group(&identity, owner.gid);
+        if let Some(name) = self.names.groups.get(&group.id) {
+            group.name.clone_from(name);
+        }
+        self.groups_in_use.insert(group.id);
+        let refusal = match &owner.account {
+            _ if is_unknown => Some(Refusal::UnknownOwner),
+            Some(it) if !self.rules.may_use_account(it, owner.account_verified, &identity) => {
+                let (user, account) = (identity.user.name.as_str().into(), Arc::clone(it));
+                Some(Refusal::NoAccount { user, account })
+            }
+            _ => None,
+        };
+        let member = Member { identity, group, refusal, partitions: SmallVec::new(), uses: 0 };
+        let (index, _) = self.members.insert_full(owner.clone(), member);
+        self.members_by_uid.entry(owner.uid).or_default().push(index);
+        index
+    }
+
+    pub fn applicable(&mut self, owner: &Owner, partition: &Arc<str>) -> Arc<Applicable> {
+        let member = self.member(owner);
+        if let Some((_, known)) = member.partitions.iter().find(|(name, _)| name == partition) {
+            return Arc::clone(known);
+        }
+        let mut refusal = member.refusal.clone();
+        let identity = Arc::clone(&member.identity);
+        let rules = Arc::clone(&self.rules);
+        let listed = rules.policy().partitions.get(&**partition);
+        let own = match rules.access(partition, &identity) {
+            Access::Rule(rule) => (rule.limits.clone(), rule.note.clone()),
+            Access::Automatic => Default::default(),
+            Access::Denied => {
+                let user = identity.user.name.as_str().into();
+                refusal.get_or_insert(Refusal::NoRule { user, partition: Arc::clone(partition) });
+                Default::default()
+            }
+        };
+        let nothing = Shared::default();
+        let shared = listed.map_or(&nothing, |it| &it.shared);
+        let mut counters = self.join(owner, Some(partition), own, shared);
+        if !listed.is_some_and(|it| it.exempt) {
+            counters.extend(self.cluster_wide(owner));
+        }
+        counters.sort_by_key(|&id| self.counters[id].scope);
+        let applicable = Arc::new(Applicable { counters: counters.into(), refusal });
+        self.member(owner).partitions.push((Arc::clone(partition), Arc::clone(&applicable)));
+        applicable
+    }
+
+    pub fn cluster_wide(&mut self, owner: &Owner) -> Vec<CounterId> {
+        let policy = Arc::clone(self.rules.policy());
+        let own = policy.users.limits_of(&self.member(owner).identity.user.spellings());
+        self.join(owner, None, (own, None), &policy.cluster)
+    }
+
+    /// The counters of the owner's pools, either cluster-wide or in one partition.
+    fn join(
+        &mut self,
+        owner: &Owner,
+        partition: Option<&Arc<str>>,
+        (own, note): (Limits, Option<String>),
+        shared: &Shared,
+    ) -> Vec<CounterId> {
+        let Member { identity, group, .. } = self.member(owner).clone();
+        let mut counters = Vec::new();
+        // Most of a new owner's pools are there already, and their limits need no looking up.
+        let mut join = |scope, subject, name: Option<&str>, limits: &dyn Fn() -> Limits| {
+            let key = PoolKey { scope, subject, partition: partition.cloned() };
+            if let Some(pool) = self.pools.get(&key) {
+                return counters.extend(&pool.counters);
+            }
+            let (id, limits) = (PoolId(self.pools.len() as u32), limits());
+            let made: SmallVec<_> = (limits.iter().filter(|(_, bound)| bound.binds()))
+                .map(|(limit, it)| self.counters.push(Counter::new(id, scope, limit, it.clone())))
+                .collect();
+            if !made.is_empty() {
+                counters.extend(&made);
+                let note = note.clone().filter(|_| scope == Scope::User);
+                self.pools.insert(key, Pool { name: name.map(Into::into), note, counters: made });
+            }
+        };
+        join(Scope::Job, Subject::Everyone, None, &|| shared.job.clone());
+        join(Scope::User, Subject::Id(owner.uid), Some(&identity.user.name), &|| own.clone());
+        let limits = || shared.groups.limits_of(&group.spellings());
+        join(Scope::Group, Subject::Id(group.id), Some(&group.name), &limits);
+        if let Some(account) = &owner.account {
+            let limits = || shared.accounts.limits_of(&[account.to_string()]);
+            join(Scope::Account, Subject::Account(Arc::clone(account)), Some(account), &limits);
+        }
+        join(Scope::Total, Subject::Everyone, None, &|| shared.total.clone());
+        counters
+    }
+}

@@ -1,0 +1,96 @@
+//! What another policy would change, found by planning under it on a copy of the jobs.
+
+use std::sync::Arc;
+
+use quota_policy::Map;
+use quota_policy::file::Texts;
+use quota_policy::identity::Identity;
+use quota_policy::lockout::lockouts;
+use quota_policy::rules::Rules;
+use quota_protocol::JobId;
+use quota_protocol::answer::{Diff, Moved};
+use quota_protocol::token::Token;
+
+use super::reporter::unnamed;
+use crate::engine::Engine;
+use crate::job::{Allocation, Pending, Shape, State};
+
+/// A policy to try, and a copy of what it takes to try it.
+pub struct Preview {
+    texts: Texts,
+    engine: Engine,
+    pending: Vec<(Shape, Pending)>,
+    running: Vec<(JobId, Box<[Allocation]>)>,
+}
+
+impl Engine {
+    pub fn job_ids(&self) -> Vec<JobId> {
+        let pending = self.pending.keys().filter(|id| !self.running.contains_key(*id));
+        self.running.keys().chain(pending).copied().collect()
+    }
+}
+
+impl Preview {
+    /// It has no jobs yet. They are copied a few at a time, so that the engine is never busy for long.
+    pub fn new(engine: &Engine, texts: Texts) -> Self {
+        Self { texts, engine: engine.without_jobs(), pending: Vec::new(), running: Vec::new() }
+    }
+
+    pub fn copy_jobs(&mut self, from: &Engine, ids: &[JobId]) {
+        for &id in ids {
+            self.pending.extend(from.pending(id).map(|(shape, job)| (shape.clone(), *job)));
+            self.running.extend(from.running.get(&id).map(|job| (id, job.allocations.clone())));
+        }
+    }
+
+    pub fn work_out(self, identity: impl Fn(u32) -> Option<Arc<Identity>>) -> Result<Diff, String> {
+        let Self { texts, mut engine, mut pending, running } = self;
+        let policy = Arc::new(texts.load().policy.map_err(|faults| faults.0[0].to_string())?);
+        let old = engine.policy().clone();
+        engine.set_rules(Some(Arc::new(Rules::new(policy.clone()))));
+        engine.no_look_ahead = true;
+        let owners = pending.iter().map(|(shape, _)| &shape[0].owner);
+        for uid in owners.chain(running.iter().map(|(_, given)| &given[0].owner)).map(|it| it.uid) {
+            if engine.rules().use_identities() && engine.identity(uid).is_none() {
+                engine.set_identities([identity(uid).ok_or_else(|| unnamed(uid))?]);
+            }
+        }
+        running.into_iter().for_each(|(id, allocations)| engine.set_running(id, allocations));
+        pending.sort_unstable_by_key(|(_, job)| job.rank.job);
+        pending.iter().for_each(|(shape, job)| engine.set_pending(shape, *job));
+        engine.settle();
+
+        let users = engine.pools.names.users.values();
+        let known: Map<_, _> = users.map(|it| (it.user.name.as_str(), it)).collect();
+        let mut diff = Diff {
+            on_limit: (old.on_limit != policy.on_limit).then_some([old.on_limit, policy.on_limit]),
+            locked_out: lockouts(&old, &policy, |name| Some((***known.get(name)?).clone())),
+            ..Diff::default()
+        };
+        for (shape, before) in &pending {
+            let job = before.rank.job;
+            let (list, token) = match (before.state, engine.pending[&job].1.state) {
+                (State::Blocked(_), State::Ready) => (&mut diff.released, None),
+                (State::Ready, State::Blocked(token)) => (&mut diff.held, Some(token)),
+                (State::Blocked(was), State::Blocked(is)) if is_final(is) && !is_final(was) => {
+                    (&mut diff.held, Some(is))
+                }
+                _ => continue,
+            };
+            let user = engine.pools.user_name(shape[0].owner.uid);
+            list.push(Moved { job, user, reason: token.map(Token::reason) });
+        }
+        for &id in engine.pools.all().flat_map(|(_, pool)| &pool.counters) {
+            let counter = &engine.pools.counters[id];
+            if counter.bound.hard.is_some_and(|hard| counter.used(engine.now) > hard.into()) {
+                diff.exceeded.push(engine.row(id));
+            }
+        }
+        Ok(diff)
+    }
+}
+
+/// No job's ending would unblock a job that shows this.
+fn is_final(token: Token) -> bool {
+    !matches!(token, Token::Limit { too_large: false, .. })
+}

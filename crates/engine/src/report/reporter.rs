@@ -1,0 +1,76 @@
+//! Who asks, and what every report needs to know of them.
+
+use std::sync::Arc;
+
+use quota_policy::identity::Identity;
+
+use crate::engine::Engine;
+use crate::job::Owner;
+
+/// Who asks, as Slurm has authenticated them.
+#[derive(Clone, Debug, Default)]
+pub struct Viewer {
+    pub uid: u32,
+    pub gid: u32,
+    /// Their default account in slurmdbd.
+    pub account: Option<Arc<str>>,
+    /// What Slurm's `PrivateData` hides from them.
+    pub private: Private,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Private {
+    pub jobs: bool,
+    /// `usage`, `users` or `accounts`.
+    pub usage: bool,
+    pub partitions: bool,
+}
+
+/// Reports make the pools of users who have no job, so they need the engine to be mutable.
+pub struct Reporter<'a> {
+    pub engine: &'a mut Engine,
+    pub viewer: Viewer,
+    /// Why the file on disk is not the policy in force.
+    pub policy_fault: Option<String>,
+    /// Gives `None` while the name service has not answered.
+    pub look_up: &'a dyn Fn(u32) -> Result<Option<Arc<Identity>>, String>,
+}
+
+impl Reporter<'_> {
+    pub(super) fn identity(&mut self, uid: u32) -> Result<Arc<Identity>, String> {
+        if let Some(known) = self.engine.identity(uid) {
+            return Ok(known.clone());
+        }
+        let identity = (self.look_up)(uid)?.ok_or_else(|| unnamed(uid))?;
+        self.engine.set_identities([identity.clone()]);
+        Ok(identity)
+    }
+
+    /// The owner of a job that the user submits with no options.
+    pub(super) fn default_owner(&mut self, uid: u32) -> Result<Owner, String> {
+        let identity = self.identity(uid)?;
+        let gid = identity.groups.first().map_or(self.viewer.gid, |group| group.id);
+        let recorded = self.viewer.account.clone().filter(|_| uid == self.viewer.uid);
+        let account_verified = recorded.is_some();
+        let account =
+            recorded.or_else(|| self.engine.rules().default_account(&identity).map(Into::into));
+        Ok(Owner { uid, gid, account, account_verified })
+    }
+
+    /// Every partition, if none is named.
+    pub(super) fn partitions_named(&self, names: &[String]) -> Result<Vec<Arc<str>>, String> {
+        let known = &self.engine.cluster().partitions;
+        if names.is_empty() {
+            return Ok(known.keys().cloned().collect());
+        }
+        let find = |name: &String| match known.get_key_value(name.as_str()) {
+            Some((name, _)) => Ok(name.clone()),
+            None => Err(format!("there is no partition {name}")),
+        };
+        names.iter().map(find).collect()
+    }
+}
+
+pub(super) fn unnamed(uid: u32) -> String {
+    format!("the name service has not said yet who uid {uid} is; ask again")
+}

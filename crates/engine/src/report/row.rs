@@ -1,0 +1,52 @@
+//! Counters, as the rows of a report.
+
+use quota_policy::limit::{Bound, Limit};
+use quota_protocol::answer::{Row, number};
+
+use crate::counter::CounterId;
+use crate::engine::Engine;
+use crate::pools::{Pool, PoolKey};
+
+/// The row of a limit that no job uses.
+pub(super) fn idle(key: &PoolKey, name: Option<String>, limit: Limit, bound: &Bound) -> Row {
+    Row {
+        scope: key.scope,
+        name,
+        partition: key.partition.as_deref().map(Into::into),
+        limit,
+        used: 0.into(),
+        soft: bound.soft.map(|soft| number(limit, soft.into())),
+        hard: bound.hard.map(|hard| number(limit, hard.into())),
+        held: 0.into(),
+        source: bound.origin.to_string(),
+        note: None,
+    }
+}
+
+impl Engine {
+    pub(super) fn row(&self, id: CounterId) -> Row {
+        let counter = &self.pools.counters[id];
+        let (key, pool) = self.pools.pool(counter.pool);
+        Row {
+            used: number(counter.limit, counter.used(self.now)),
+            held: number(counter.limit, counter.blocked),
+            note: pool.note.clone(),
+            ..idle(key, pool.name.clone(), counter.limit, &counter.bound)
+        }
+    }
+
+    pub(super) fn rows(&self, pool: &Pool) -> impl Iterator<Item = Row> {
+        pool.counters.iter().map(|&id| self.row(id))
+    }
+
+    /// The pools that a report on everyone shows: they have jobs, or are nobody's in particular.
+    pub(super) fn pools_of_interest(&self) -> impl Iterator<Item = (&PoolKey, &Pool)> {
+        let is_busy = |id: &CounterId| {
+            let counter = &self.pools.counters[*id];
+            counter.used(self.now) > 0 || counter.eligible > 0 || counter.blocked > 0
+        };
+        self.pools
+            .all()
+            .filter(move |(_, pool)| pool.name.is_none() || pool.counters.iter().any(is_busy))
+    }
+}

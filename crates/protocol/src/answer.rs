@@ -1,0 +1,212 @@
+//! The plugin's answers. They are also what `--json` prints, so a field keeps its name and meaning.
+
+use std::collections::BTreeMap;
+
+use quota_policy::Map;
+use quota_policy::limit::{Limit, PE_UNIT, Scope};
+use quota_policy::lockout::Lockout;
+use quota_policy::policy::{OnLimit, Rule, Who};
+use serde::{Deserialize, Serialize};
+use serde_json::Number;
+
+use crate::job_id::JobId;
+
+/// An amount as JSON has it: `pe` with its fraction, memory in MiB, the rest as counted.
+pub fn number(limit: Limit, amount: u128) -> Number {
+    let amount = u64::try_from(amount).unwrap_or(u64::MAX);
+    match limit {
+        Limit::Pe => Number::from_f64(amount as f64 / PE_UNIT as f64).unwrap_or(0.into()),
+        _ => amount.into(),
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Usage {
+    pub on_limit: OnLimit,
+    /// Why the policy file is not the policy in force.
+    pub policy_fault: Option<String>,
+    pub limits: Vec<Row>,
+    pub closed: Vec<Closed>,
+}
+
+/// One limit of one pool.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Row {
+    pub scope: Scope,
+    pub name: Option<String>,
+    /// `None` is cluster-wide.
+    pub partition: Option<String>,
+    pub limit: Limit,
+    pub used: Number,
+    pub soft: Option<Number>,
+    pub hard: Option<Number>,
+    /// What the blocked jobs ask for.
+    pub held: Number,
+    pub source: String,
+    pub note: Option<String>,
+}
+
+/// A partition that no rule lets a user into.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Closed {
+    pub user: String,
+    pub partition: String,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Why {
+    /// Blocked by us.
+    pub held: bool,
+    /// Held by its owner, an admin or Slurm.
+    pub held_by_person: bool,
+    /// An operator let it past the limits.
+    pub waived: bool,
+    /// The verdict on it as things stand, in the words of a refusal. `None` if it fits.
+    pub verdict: Option<String>,
+    /// No job's ending will help.
+    pub never: bool,
+    pub obstacles: Vec<Obstacle>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Obstacle {
+    #[serde(flatten)]
+    pub row: Row,
+    pub asks: Number,
+    /// It fits the hard limit, so spare room would also admit it.
+    pub could_borrow: bool,
+    /// By how much usage must fall. `None` where no fall is enough.
+    pub excess: Option<Number>,
+    /// A job that is ahead of it has set its share aside.
+    pub reserved: bool,
+    pub reserved_by: Option<JobId>,
+    /// The soonest to end first.
+    pub jobs: Vec<InTheWay>,
+    /// There are more, past the list's length or hidden by `PrivateData`.
+    pub more_jobs: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct InTheWay {
+    pub job: JobId,
+    /// The array that it is a task of.
+    pub array: Option<JobId>,
+    pub user: String,
+    /// False while it is suspended.
+    pub running: bool,
+    pub uses: Number,
+    /// `None` with no time limit.
+    pub seconds_left: Option<u64>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Diff {
+    /// The old value and the new, if they differ.
+    pub on_limit: Option<[OnLimit; 2]>,
+    pub locked_out: Vec<Lockout>,
+    pub held: Vec<Moved>,
+    pub released: Vec<Moved>,
+    /// Hard limits that the jobs already there would exceed.
+    pub exceeded: Vec<Row>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Moved {
+    pub job: JobId,
+    pub user: String,
+    /// What `squeue` would show for a blocked job.
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RuleKind {
+    Named,
+    Wildcard,
+    Automatic,
+    /// The lack of a rule for the user who was asked about.
+    Closed,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RuleRow {
+    pub partition: String,
+    pub kind: RuleKind,
+    pub users: Vec<String>,
+    pub limits: BTreeMap<Limit, SoftHard>,
+    pub note: Option<String>,
+    pub source: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SoftHard {
+    pub soft: Option<Number>,
+    pub hard: Option<Number>,
+}
+
+impl RuleRow {
+    pub fn of(partition: &str, rule: &Rule) -> Self {
+        let limits = rule.limits.iter().map(|(limit, bound)| {
+            let [soft, hard] = [bound.soft, bound.hard].map(|it| Some(number(limit, it?.into())));
+            (limit, SoftHard { soft, hard })
+        });
+        let wildcard = rule.users.contains(&Who::Everyone);
+        Self {
+            partition: partition.to_owned(),
+            kind: if wildcard { RuleKind::Wildcard } else { RuleKind::Named },
+            users: rule.users.iter().map(Who::to_string).collect(),
+            limits: limits.collect(),
+            note: rule.note.clone(),
+            source: Some(rule.origin.to_string()),
+        }
+    }
+
+    pub fn automatic(partition: &str) -> Self {
+        Self::unwritten(partition, RuleKind::Automatic, "*")
+    }
+
+    pub fn unwritten(partition: &str, kind: RuleKind, user: &str) -> Self {
+        let (partition, users) = (partition.to_owned(), vec![user.to_owned()]);
+        Self { partition, kind, users, limits: BTreeMap::new(), note: None, source: None }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Metrics {
+    pub on_limit: OnLimit,
+    /// False where the file is faulty and there is no last good policy.
+    pub policy_in_force: bool,
+    pub policy_fault: Option<String>,
+    pub rules: usize,
+    /// Slurm's records, by state. The waiting tasks of an array are one.
+    pub jobs: Map<String, usize>,
+    #[serde(flatten)]
+    pub activity: Activity,
+    pub limits: Vec<Row>,
+}
+
+/// What the plugin has done since it was loaded.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Activity {
+    pub verdicts: Map<String, u64>,
+    pub asked_again: u64,
+    pub holds: u64,
+    pub releases: u64,
+    pub corrections: u64,
+    pub panics: u64,
+    pub governor_passes: u64,
+    pub hook: Timing,
+    pub lock: Timing,
+    pub ready_seconds: f64,
+    pub reload_seconds: f64,
+}
+
+/// In seconds.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Timing {
+    pub count: u64,
+    pub sum: f64,
+    pub median: f64,
+    pub p99: f64,
+    pub longest: f64,
+}

@@ -1,0 +1,14 @@
+//! What `squota` and the plugin say to each other: queries and answers, and the tokens and markers
+//! that the plugin leaves on jobs.
+#![forbid(unsafe_code)]
+
+pub mod answer;
+mod job_id;
+pub mod marker;
+pub mod query;
+mod text;
+pub mod token;
+pub mod wire;
+
+pub use job_id::JobId;
+pub use text::plain;

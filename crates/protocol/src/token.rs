@@ -1,0 +1,64 @@
+//! The one word that names why a job is refused or blocked.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use quota_policy::Map;
+use quota_policy::limit::{Limit, Scope};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Token {
+    Limit {
+        scope: Scope,
+        limit: Limit,
+        soft: bool,
+        too_large: bool,
+    },
+    NoRule,
+    NoAccount,
+    BadPolicy,
+    /// The job cannot be judged yet, as the name service has not said who its owner is.
+    Checking,
+}
+
+impl Token {
+    pub fn all() -> impl Iterator<Item = Self> {
+        let flags = [(false, false), (true, false), (false, true)];
+        Scope::ALL
+            .into_iter()
+            .flat_map(|scope| Limit::ALL.map(|limit| (scope, limit)))
+            .flat_map(move |(scope, limit)| {
+                flags.map(|(soft, too_large)| Self::Limit { scope, limit, soft, too_large })
+            })
+            .chain([Self::NoRule, Self::NoAccount, Self::BadPolicy, Self::Checking])
+    }
+
+    /// As the REASON in `squeue`, where no sentence follows to say that the job is too large.
+    pub fn reason(self) -> String {
+        match self {
+            Self::Limit { too_large: true, .. } => format!("{self}TooLarge"),
+            _ => self.to_string(),
+        }
+    }
+
+    pub fn from_reason(text: &str) -> Option<Self> {
+        static BY_REASON: LazyLock<Map<String, Token>> =
+            LazyLock::new(|| Token::all().map(|token| (token.reason(), token)).collect());
+        BY_REASON.get(text).copied()
+    }
+}
+
+impl fmt::Display for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Limit { scope, limit, soft, .. } => {
+                let soft = if soft { "Soft" } else { "" };
+                write!(f, "Quota{}{}{soft}", scope.token(), limit.token())
+            }
+            Self::NoRule => f.write_str("QuotaNoRule"),
+            Self::NoAccount => f.write_str("QuotaNoAccount"),
+            Self::BadPolicy => f.write_str("QuotaBadPolicy"),
+            Self::Checking => f.write_str("QuotaChecking"),
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! The record is made: the job is judged again on Slurm's own numbers, and counted, in one hold of
+//! the write lock. That settles races between submissions.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use quota_engine::job::{Pending, State as Waiting};
+use quota_engine::{Manner, Verdict};
+use quota_protocol::JobId;
+
+use super::refusal::refusal;
+use crate::slurm::{Descriptor, Read, Reply, Write, log, now};
+use crate::state::{STATE, State};
+use crate::stats::STATS;
+use crate::tracker::{self, Depth};
+
+/// Slurm shows the descriptor just before the record, which does not yet say that it is an array.
+pub fn announce(descriptor: &Descriptor) {
+    let mut state = STATE.lock();
+    if state.is_active() {
+        state.arrival.submission = descriptor.submission();
+    }
+}
+
+pub fn create(slurm: &mut Write, id: JobId) -> Reply {
+    let (start, mut state) = (Instant::now(), STATE.lock());
+    if !state.is_active() {
+        return Reply::accept();
+    }
+    // Slurm also comes here with a task that it has split off, perhaps in a walk of its job list.
+    if state.is_split(slurm.read(), id) {
+        return Reply::accept();
+    }
+    if let Err(reply) = state.enter(slurm.read(), None) {
+        return reply;
+    }
+    let offset = state.arrival.submission.component;
+    if offset.is_none_or(|offset| offset == 0) {
+        state.arrival.earlier = None;
+        state.settle(slurm);
+        state.apply(slurm);
+    }
+    let reply = state.judge_record(slurm.read(), id).err();
+    // Slurm has yet to give the job its priority, and may still drop it with no word to us.
+    state.tracker.reread(id, Depth::Glance);
+    if offset.is_none() && reply.is_none() {
+        state.block_if_planned(slurm, id);
+    }
+    STATS.hook.record(std::mem::take(&mut state.arrival.time_spent) + start.elapsed());
+    reply.unwrap_or_else(Reply::accept)
+}
+
+impl State {
+    fn is_split(&mut self, slurm: Read, id: JobId) -> bool {
+        let array = slurm.job(id).filter(|_| self.is_counted()).and_then(|it| it.view(0).array());
+        for id in array.into_iter().flat_map(|array| [array, id]) {
+            self.tracker.reread(id, Depth::Glance);
+        }
+        array.is_some()
+    }
+
+    fn judge_record(&mut self, slurm: Read, id: JobId) -> Result<(), Reply> {
+        let Some(view) = slurm.job(id).map(|record| record.view(now())) else { return Ok(()) };
+        let submission = self.arrival.submission;
+        let (job, mut shape) = self.arrival.earlier.take().unwrap_or((id, Vec::new()));
+        shape.push(self.tracker.component(&mut self.engine, &view));
+        // It is there if these are not its first component, or if every record has just been counted.
+        self.engine.remove_pending(job);
+
+        let tasks = submission.manner.tasks;
+        let mut pending = Pending {
+            tasks,
+            startable: tasks,
+            ..tracker::pending(&self.engine, job, &shape, &view, view.state())
+        };
+        let manner = Manner { eligible: pending.is_eligible(), ..submission.manner };
+        let decision = self.engine.judge_submission(&shape, manner);
+        if !self.engine.enforces() {
+            STATS.count(&decision.verdict);
+            self.audit(job, &decision.verdict);
+        } else if decision.refused {
+            STATS.count(&decision.verdict);
+            return Err(refusal(&self.engine, &decision.verdict));
+        }
+        if submission.component.is_some() && pending.is_eligible() {
+            // It counts from now on, and is blocked or not once all its records are there.
+            pending.state = Waiting::Stalled;
+        }
+        self.engine.set_pending(&shape, pending);
+        self.arrival.earlier = submission.component.map(|_| (job, shape));
+        self.arrival.allocation = (!view.is_batch() && !manner.immediate).then_some(id);
+        Ok(())
+    }
+
+    /// Blocked at once, the job spares Slurm a search of the queue for jobs of a higher priority.
+    fn block_if_planned(&mut self, slurm: &mut Write, id: JobId) {
+        if let Some(token) = self.engine.token_if_blocked(id) {
+            STATS.holds.fetch_add(1, Relaxed);
+            slurm.job(id).into_iter().for_each(|mut record| record.block(token));
+        }
+    }
+
+    fn audit(&self, job: JobId, verdict: &Verdict) {
+        if let Some(line) = self.engine.explain(verdict) {
+            let fate = if verdict.admits() { "borrowed" } else { "been refused" };
+            log::info(&format!("audit: job {job} would have {fate}: {line}"));
+        }
+    }
+}

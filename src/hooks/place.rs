@@ -1,0 +1,98 @@
+//! Slurm is about to place a job: it is blocked if it does not fit beside the running ones, and
+//! otherwise fitted to the room.
+
+use std::sync::Arc;
+
+use quota_engine::job::{Pending, State as Waiting};
+use quota_engine::{Clearance, Fit};
+use quota_protocol::JobId;
+
+use crate::slurm::{Write, now};
+use crate::state::{STATE, State, WORK_LEFT};
+use crate::tracker::Depth;
+use crate::undo::Undo;
+
+pub enum Placing {
+    Go,
+    /// Not in the request that submitted it.
+    NextCycle,
+    Stop,
+}
+
+pub fn place(slurm: &mut Write, id: JobId, test_only: bool) -> Placing {
+    let mut state = STATE.lock();
+    let is_arriving = state.arrival.allocation.take_if(|it| *it == id).is_some();
+    // Any other test asks whether the job could ever run, so that Slurm refuses an impossible one.
+    let is_tried = || !test_only || slurm.read().job(id).is_some_and(|it| it.is_in_backfill());
+    if !state.is_active() || !is_tried() {
+        return Placing::Go;
+    }
+    state.is_in_cycle = true;
+    let placing = state.place(slurm, id, test_only, is_arriving);
+    state.is_in_cycle = false;
+    if !state.undo.is_empty() {
+        WORK_LEFT.notify_all();
+    }
+    placing
+}
+
+impl State {
+    fn place(
+        &mut self,
+        slurm: &mut Write,
+        id: JobId,
+        test_only: bool,
+        is_arriving: bool,
+    ) -> Placing {
+        if !self.is_counted() || !self.knows_owners() {
+            return if self.engine.enforces() { self.turn_away(slurm, id) } else { Placing::Go };
+        }
+        self.settle(slurm);
+        let job = self.read(slurm.read(), id, Depth::Glance);
+        for rival in self.engine.rivals(job) {
+            self.read(slurm.read(), rival, Depth::Glance);
+        }
+        self.apply(slurm);
+        match self.engine.pending(job).map(|(_, pending)| *pending) {
+            Some(Pending { state: Waiting::Blocked(_), .. }) => return Placing::Stop,
+            // The reason that Slurm gave it earlier no longer holds.
+            Some(it @ Pending { state: Waiting::Stalled, .. }) => {
+                self.engine.update_pending(Pending { state: Waiting::Ready, ..it });
+            }
+            _ => {}
+        }
+        let Some(view) = slurm.read().job(id).map(|it| it.view(now())) else {
+            return Placing::Stop;
+        };
+        let (partition, priority) = (Arc::from(view.partition()), view.priority());
+        let component = self.tracker.members(job).iter().position(|&it| it == id).unwrap_or(0);
+        match self.engine.clear(job, component, &partition) {
+            Clearance::Block(token) if self.waiting(job) == Some(Waiting::Ready) => {
+                self.block(slurm, job, token);
+                Placing::Stop
+            }
+            Clearance::Block(_) | Clearance::Elsewhere => self.turn_away(slurm, id),
+            // Slurm would drop a job whose start failed in the request that submitted it.
+            Clearance::Go(_) if is_arriving && !self.engine.is_sure_to_fit(job) => {
+                slurm.read().schedule();
+                Placing::NextCycle
+            }
+            Clearance::Go(fit) if test_only || fit == Fit::default() => Placing::Go,
+            Clearance::Go(fit) => {
+                if let Some(mut record) = slurm.job(id) {
+                    fit.max_nodes.into_iter().for_each(|nodes| record.cut_nodes(nodes));
+                    if !fit.avoid.is_empty() {
+                        record.avoid_nodes(&fit.avoid);
+                    }
+                }
+                self.undo.push((id, Undo::Fit { job, component, partition, fit, priority }));
+                Placing::Go
+            }
+        }
+    }
+
+    fn turn_away(&mut self, slurm: &mut Write, id: JobId) -> Placing {
+        self.undo.extend(slurm.job(id).map(|it| (id, Undo::Reason(it.view().reason()))));
+        Placing::Stop
+    }
+}

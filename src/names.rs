@@ -1,0 +1,53 @@
+//! Gets users' names and groups from the name service's cache into the engine.
+
+use std::time::Duration;
+
+use once_cell::sync::Lazy;
+use quota_engine::Engine;
+use quota_engine::job::Owner;
+use quota_policy::Set;
+use quota_site::Directory;
+
+pub static DIRECTORY: Lazy<Directory> = Lazy::new(Directory::new);
+
+/// How long a user's first request waits for the name service, under Slurm's locks.
+pub const NAME_PATIENCE: Duration = Duration::from_millis(100);
+
+/// Owners of existing jobs whom the name service has not described yet.
+#[derive(Default)]
+pub struct Unnamed(Set<u32>);
+
+impl Unnamed {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Readies the engine for a job of this owner's, without waiting. One that names no account gets
+    /// the policy's default, as it would have at submission.
+    pub fn introduce(&mut self, engine: &mut Engine, owner: &mut Owner) {
+        if engine.identity(owner.uid).is_none() && !self.0.contains(&owner.uid) {
+            match DIRECTORY.get_owner(owner.uid) {
+                Some(identity) => engine.set_identities([identity]),
+                None => _ = self.0.insert(owner.uid),
+            }
+        }
+        if owner.account.is_none() {
+            owner.account = default_account(engine, owner.uid).map(Into::into);
+        }
+    }
+
+    /// Passes on what the name service has said since.
+    pub fn learn(&mut self, engine: &mut Engine) {
+        let mut learnt = DIRECTORY.take_changes();
+        self.0.retain(|&uid| {
+            let identity = DIRECTORY.get_owner(uid);
+            learnt.extend(identity.clone());
+            identity.is_none()
+        });
+        engine.set_identities(learnt);
+    }
+}
+
+pub fn default_account(engine: &Engine, uid: u32) -> Option<&str> {
+    engine.rules().default_account(engine.identity(uid)?)
+}
