@@ -1,6 +1,6 @@
 #![no_main]
 
-use quota_policy::marker::Marker;
+use quota_protocol::marker::Marker;
 
 libfuzzer_sys::fuzz_target!(|comment: &str| {
     let theirs = Marker::default().write(comment);

@@ -1,0 +1,8 @@
+//! The engine with no Slurm: a small scheduler and a clock stand in for it.
+
+mod fitting;
+mod properties;
+mod soft_limits;
+mod submissions;
+mod turns;
+mod world;
