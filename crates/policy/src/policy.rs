@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::limit::{Limits, Origin};
+use crate::limit::{Bound, Limit, Limits, Origin};
 use crate::{Map, Set};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +30,8 @@ pub struct Policy {
     pub named_groups: Set<String>,
     /// Accounts that list `members`, in file order.
     pub members: Map<String, Members>,
+    /// Accounts that list `default_for`: whose jobs they get if those name no account.
+    pub default_accounts: Map<String, Members>,
 }
 
 impl Default for Policy {
@@ -44,7 +46,43 @@ impl Default for Policy {
             rules: Vec::new(),
             named_groups: Set::default(),
             members: Map::default(),
+            default_accounts: Map::default(),
         }
+    }
+}
+
+impl Policy {
+    /// Each partition's scopes, then the cluster's.
+    pub fn areas(&self) -> impl Iterator<Item = &Shared> {
+        self.partitions.values().map(|partition| &partition.shared).chain([&self.cluster])
+    }
+
+    /// Every limit of every entry and rule.
+    pub fn limits(&self) -> impl Iterator<Item = (Limit, &Bound)> {
+        self.areas()
+            .flat_map(|shared| [&shared.groups, &shared.accounts])
+            .chain([&self.users])
+            .flat_map(|table| table.named.values().chain([&table.wildcard]))
+            .chain(self.areas().flat_map(|shared| [&shared.total, &shared.job]))
+            .chain(self.rules.iter().map(|rule| &rule.limits))
+            .flat_map(Limits::iter)
+    }
+
+    /// The users and groups that it names, each with a line near the name.
+    pub fn people(&self) -> Map<Who, Option<&Origin>> {
+        let accounts = self.members.values().chain(self.default_accounts.values());
+        let lists = self.rules.iter().map(|rule| (&rule.users, &rule.origin));
+        let lists = lists.chain(accounts.map(|list| (&list.who, &list.origin)));
+        let listed = lists.flat_map(|(list, at)| list.iter().map(move |it| (it.clone(), Some(at))));
+        let users = self.users.named.iter().map(|(name, it)| (Who::User(name.clone()), it));
+        let groups = self.areas().flat_map(|shared| &shared.groups.named);
+        let entries = users.chain(groups.map(|(name, it)| (Who::Group(name.clone()), it)));
+        let entries = entries.map(|(who, it)| (who, it.iter().next().map(|(_, it)| &it.origin)));
+        let mut people = Map::default();
+        for (who, origin) in listed.chain(entries).filter(|(who, _)| *who != Who::Everyone) {
+            people.entry(who).or_insert(origin);
+        }
+        people
     }
 }
 
@@ -70,7 +108,7 @@ pub struct PartitionPolicy {
     pub shared: Shared,
 }
 
-/// An item of `users` or `members`.
+/// An item of `users`, `members` or `default_for`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Who {
     Everyone,

@@ -24,6 +24,8 @@ pub struct Rules {
     by_partition: Map<String, Map<Who, usize>>,
     /// The first account that lists each of them.
     first_account: Map<Who, usize>,
+    /// The account that is the default for each of them.
+    default_account: Map<Who, usize>,
     limited: [bool; Limit::ALL.len()],
     has_soft_limits: bool,
     names_anyone: bool,
@@ -40,19 +42,17 @@ impl Rules {
                 }
             }
         }
-        for (index, members) in policy.members.values().enumerate() {
-            for who in &members.who {
-                rules.first_account.entry(who.clone()).or_insert(index);
-            }
-        }
-        for (limit, bound) in all_limits(&policy).flat_map(Limits::iter) {
+        rules.first_account = first_listing(&policy.members);
+        rules.default_account = first_listing(&policy.default_accounts);
+        for (limit, bound) in policy.limits() {
             rules.limited[limit as usize] |= bound.binds();
             rules.has_soft_limits |= bound.soft.is_some() && bound.soft != bound.hard;
         }
         rules.names_anyone = !policy.users.named.is_empty()
             || !policy.members.is_empty()
+            || rules.default_account.keys().any(|who| *who != Who::Everyone)
             || policy.rules.iter().any(|rule| rule.users != [Who::Everyone])
-            || shared(&policy).any(|shared| shared.groups != Table::default());
+            || policy.areas().any(|shared| shared.groups != Table::default());
         rules
     }
 
@@ -101,23 +101,31 @@ impl Rules {
         first_named.or(identity.groups.first()).cloned().unwrap_or(own)
     }
 
-    /// The first account that lists this user as a member.
+    /// The default for the user, for one of their groups or for everyone, in that order. Failing
+    /// that, the first account that lists the user as a member.
     pub fn default_account(&self, identity: &Identity) -> Option<&str> {
-        if self.first_account.is_empty() {
+        if self.first_account.is_empty() && self.default_account.is_empty() {
             return None;
         }
-        let index = every_name(identity).filter_map(|who| self.first_account.get(&who)).min()?;
-        self.policy.members.get_index(*index).map(|(account, _)| account.as_str())
+        let account = match every_name(identity).find_map(|who| self.default_account.get(&who)) {
+            Some(index) => self.policy.default_accounts.get_index(*index),
+            None => {
+                let listing = every_name(identity).filter_map(|who| self.first_account.get(&who));
+                self.policy.members.get_index(*listing.min()?)
+            }
+        };
+        account.map(|(name, _)| name.as_str())
     }
 
     /// `verified` says that slurmdbd has an association for this user and account.
     pub fn may_use_account(&self, account: &str, verified: bool, identity: &Identity) -> bool {
         let lists_them =
             |members: &Members| every_name(identity).any(|who| members.who.contains(&who));
-        match self.policy.members.get(account) {
+        let is_member = match self.policy.members.get(account) {
             Some(members) => lists_them(members),
             None => verified || self.policy.members.is_empty(),
-        }
+        };
+        is_member || self.default_account(identity) == Some(account)
     }
 }
 
@@ -141,15 +149,7 @@ fn every_name(identity: &Identity) -> impl Iterator<Item = Who> {
     as_user(identity).chain(as_member(identity)).chain([Who::Everyone])
 }
 
-fn shared(policy: &Policy) -> impl Iterator<Item = &crate::policy::Shared> {
-    policy.partitions.values().map(|partition| &partition.shared).chain([&policy.cluster])
-}
-
-fn all_limits(policy: &Policy) -> impl Iterator<Item = &Limits> {
-    shared(policy)
-        .flat_map(|shared| [&shared.groups, &shared.accounts])
-        .chain([&policy.users])
-        .flat_map(|table| table.named.values().chain([&table.wildcard]))
-        .chain(shared(policy).flat_map(|shared| [&shared.total, &shared.job]))
-        .chain(policy.rules.iter().map(|rule| &rule.limits))
+fn first_listing(accounts: &Map<String, Members>) -> Map<Who, usize> {
+    let lists = accounts.values().enumerate().rev();
+    lists.flat_map(|(index, list)| list.who.iter().map(move |who| (who.clone(), index))).collect()
 }

@@ -8,7 +8,7 @@ use annotate_snippets::Level;
 use anyhow::{Context, Result, ensure};
 use nix::unistd::{Uid, User};
 use quota_policy::Map;
-use quota_policy::file::{self, Fault, Place, Source, Texts, nearest};
+use quota_policy::file::{self, Fault, Format, Place, Source, Texts, nearest};
 use quota_policy::limit::Origin;
 use quota_policy::lockout::admitted;
 use quota_policy::policy::{Policy, Who};
@@ -48,21 +48,32 @@ pub fn run(path: Option<PathBuf>, out: Output) -> Result<()> {
     if !out.json {
         to_stderr(&(render(&Level::ERROR, errors) + &render(&Level::WARNING, &warnings)));
     }
+    let (format, sound) = (Format::of(&path), policy.as_ref().ok());
     let report = json!({
         "ok": errors.is_empty(),
         "file": path.to_string_lossy(),
+        "format": format.to_string().to_lowercase(),
+        "limits": sound.map(|policy| policy.limits().count()),
+        "rules": sound.map(|policy| policy.rules.len()),
         "errors": findings(errors),
         "warnings": findings(&warnings),
         "names_checked": partitions.is_some(),
     });
     out.report(&report, |_| {
         let verdict = match &policy {
-            Ok(policy) => format!("valid, {}", count(policy.rules.len(), "rule")),
+            Ok(policy) => {
+                let limits = count(policy.limits().count(), "limit");
+                format!("valid {format}, {limits}, {}", count(policy.rules.len(), "rule"))
+            }
             Err(_) => count(errors.len(), "error"),
         };
         let unchecked = policy.is_ok() && partitions.is_none();
         let aside = if unchecked { " (no cluster answers, so names were not checked)" } else { "" };
-        format!("{}: {verdict}, {}{aside}\n", path.display(), count(warnings.len(), "warning"))
+        let lifts = sound.is_some_and(|policy| !policy.limits().any(|(_, bound)| bound.binds()));
+        let lifts =
+            if lifts { "It sets no limit, so putting it in force lifts them all.\n" } else { "" };
+        let warnings = count(warnings.len(), "warning");
+        format!("{}: {verdict}, {warnings}{aside}\n{lifts}", path.display())
     })?;
     ensure!(errors.is_empty(), Reported);
     Ok(())
@@ -88,24 +99,12 @@ fn closed_to_slurm_user(texts: &Texts) -> Option<Vec<Fault>> {
 
 /// Only warnings: the directory may be down, and a partition may be about to be added.
 fn against_cluster(policy: &Policy, finder: &Finder, known: &[String]) -> Vec<Fault> {
-    let mut people: Map<Who, Option<&Origin>> = Map::default();
+    let mut people = policy.people();
     let mut partitions: Map<&str, Option<&Origin>> = Map::default();
-    let lists = policy.rules.iter().map(|rule| (&rule.users, &rule.origin));
-    for (list, origin) in lists.chain(policy.members.values().map(|it| (&it.who, &it.origin))) {
-        for who in list {
-            people.entry(who.clone()).or_insert(Some(origin));
-        }
-    }
     for rule in &policy.rules {
         for name in &rule.partitions {
             partitions.entry(name).or_insert(Some(&rule.origin));
         }
-    }
-    let users = policy.users.named.iter().map(|(name, limits)| (Who::User(name.clone()), limits));
-    let areas = policy.partitions.values().map(|it| &it.shared).chain([&policy.cluster]);
-    let groups = areas.flat_map(|shared| &shared.groups.named);
-    for (who, limits) in users.chain(groups.map(|(name, it)| (Who::Group(name.clone()), it))) {
-        people.entry(who).or_insert(limits.iter().next().map(|(_, bound)| &bound.origin));
     }
     for name in policy.partitions.keys() {
         partitions.entry(name).or_insert(None);

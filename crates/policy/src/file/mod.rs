@@ -2,6 +2,7 @@
 
 pub mod amount;
 mod fault;
+mod format;
 mod maui;
 mod schema;
 mod source;
@@ -10,8 +11,10 @@ mod write;
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub use fault::{Fault, Faults, nearest};
+pub use format::Format;
 pub use source::{Place, Source, Texts};
 pub use write::{bound_to_toml, rule_to_toml, to_toml};
 
@@ -24,27 +27,6 @@ pub const NAMES: [&str; 3] = ["quota.toml", "quota.json", "quota.cfg"];
 
 /// The largest policy, includes and all: some 100,000 rules.
 pub const MAX_BYTES: usize = 8 << 20;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    Toml,
-    Json,
-    Maui,
-}
-
-impl Format {
-    /// By the last known extension in the name, so that `maui.cfg.old` is Maui's. Otherwise TOML.
-    pub fn of(path: &Path) -> Self {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let known = name.rsplit('.').find_map(|extension| match extension {
-            "toml" => Some(Self::Toml),
-            "json" => Some(Self::Json),
-            "cfg" => Some(Self::Maui),
-            _ => None,
-        });
-        known.unwrap_or(Self::Toml)
-    }
-}
 
 /// All that reading a policy found.
 #[derive(Debug)]
@@ -97,13 +79,36 @@ pub fn parse_toml(name: &str, text: &str) -> Result<Policy, Faults> {
     Texts::single(name, text).load_as(Format::Toml).policy
 }
 
+fn read_as(
+    format: Format,
+    source: &Arc<Source>,
+    reader: &mut Reader,
+    found: &mut Findings,
+) -> Policy {
+    let policy = match format {
+        Format::Maui => maui::read(source, reader, found),
+        Format::Toml => schema::read(source, tree::from_toml, found),
+        Format::Json => schema::read(source, tree::from_json, found),
+    };
+    // Maui's syntax skips what it does not know, so another format can pass for it without a fault.
+    let failed =
+        !found.faults.is_empty() || (format == Format::Maui && policy.limits().next().is_none());
+    if (failed || format == Format::Maui)
+        && let Some(foreign) = format.foreign_line(source)
+    {
+        match failed {
+            true => *found = Findings { faults: vec![foreign], warnings: Vec::new() },
+            false => found.warnings.push(foreign),
+        }
+    }
+    policy
+}
+
 fn load_through(path: &Path, format: Format, mut reader: Reader) -> Loaded {
     let mut findings = Findings::default();
-    let policy = match (reader.open(path), format) {
-        (Ok(source), Format::Maui) => maui::read(&source, &mut reader, &mut findings),
-        (Ok(source), Format::Toml) => schema::read(&source, tree::from_toml, &mut findings),
-        (Ok(source), Format::Json) => schema::read(&source, tree::from_json, &mut findings),
-        (Err(cause), _) => {
+    let policy = match reader.open(path) {
+        Ok(source) => read_as(format, &source, &mut reader, &mut findings),
+        Err(cause) => {
             findings.faults.push(Fault::new(Place::file(path), cause));
             Policy::default()
         }

@@ -114,8 +114,11 @@ impl Document {
         self.table_if_any(&[area, &["account", "*"]].concat(), &shared.accounts.wildcard);
         for (name, limits) in &shared.accounts.named {
             self.table(&[area, &["account", name]].concat(), limits);
-            if let Some(members) = policy.members.get(name).filter(|_| area.is_empty()) {
-                self.people("members", &members.who);
+            let lists = [("members", &policy.members), ("default_for", &policy.default_accounts)];
+            for (key, lists) in lists {
+                if let Some(list) = lists.get(name).filter(|_| area.is_empty()) {
+                    self.people(key, &list.who);
+                }
             }
         }
         self.table_if_any(&[area, &["group", "*"]].concat(), &shared.groups.wildcard);

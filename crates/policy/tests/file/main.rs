@@ -3,6 +3,7 @@
 mod amounts;
 mod conversion;
 mod documents;
+mod formats;
 mod json;
 mod maui;
 mod toml;

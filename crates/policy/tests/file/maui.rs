@@ -1,7 +1,9 @@
 use std::fs;
 
 use quota_policy::file::{self, Texts};
+use quota_policy::identity::{Identity, Named};
 use quota_policy::limit::Limit;
+use quota_policy::rules::Rules;
 
 use crate::{assert_fault, meaning};
 
@@ -111,6 +113,14 @@ fn no_limit_is_skipped_in_silence() {
         ("QOSCFG[hi] OMAXJOB=9", "OMAXJOB is not enforced"),
         ("QOSCFG[hi] FLAGS=PREEMPTOR:IGNMAXJOB", "does not override"),
         ("SYSTEMMAXPROCPERJOB 64", "is not enforced"),
+        ("USERCFG[a] PLIST=one:two", "PLIST is not enforced"),
+        ("SYSCFG plist one&", "plist is not enforced"),
+        ("USERCFG[a] ALIST=phys,chem", "ALIST is not enforced"),
+        ("GROUPCFG[g] QLIST=hi QDEF=hi", "QLIST is not enforced"),
+        ("QOSCFG[hi] ADEF=phys", "read from USERCFG and GROUPCFG"),
+        ("USERCFG[a] ADEF=*", "ADEF is not applied"),
+        ("#include more.cfg", "write #INCLUDE in capitals"),
+        ("# An #INCLUDE line adds a file", "cannot be read"),
     ] {
         let text = format!("LOGLEVEL 3\n{line}");
         assert_eq!(meaning(NAME, &text), "");
@@ -140,26 +150,63 @@ fn what_is_ambiguous_is_a_fault() {
         (&format!("USERCFG[{}] MAXJOB=4", "a".repeat(300)), "longer than 255 bytes"),
         ("USERCFG MAXJOB=4", "lacks a name"),
         ("ONLIMIT HOLT", "did you mean `HOLD`?"),
-        ("[user.alice]\njobs = 4", "not a Maui parameter"),
+        ("4 jobs each", "not a Maui parameter"),
         ("# limits\rUSERCFG[a] MAXJOB=4\r", "carriage return"),
     ] {
         assert_fault(NAME, text, cause);
     }
 }
 
-#[test]
-fn an_include_is_read_in_place_and_keeps_its_own_name() {
+/// Where the limit on `a`'s jobs comes from.
+fn winner(files: &[(&str, &str)]) -> String {
     let folder = tempfile::tempdir().unwrap();
-    let root = folder.path().join(NAME);
-    fs::write(&root, "USERCFG[a] MAXJOB=1\n#INCLUDE more.cfg\nUSERCFG[a] MAXPROC=3").unwrap();
-    fs::write(folder.path().join("more.cfg"), "\n\nUSERCFG[a] MAXJOB=2 MAXPROC=2").unwrap();
-
-    let texts = file::load(&root).texts;
+    for (name, text) in files {
+        fs::write(folder.path().join(name), text).unwrap();
+    }
+    let texts = file::load(&folder.path().join(NAME)).texts;
     drop(folder);
-    let policy = texts.load().policy.unwrap();
-    let found = [Limit::Jobs, Limit::Cpus].map(|limit| policy.users.named["a"].get(limit).unwrap());
-    assert_eq!(found.map(|bound| bound.hard), [Some(2), Some(3)]);
-    assert_eq!(found.map(|bound| bound.origin.to_string()), ["more.cfg:3", "quota.cfg:3"]);
+    texts.load().policy.unwrap().users.named["a"].get(Limit::Jobs).unwrap().origin.to_string()
+}
+
+#[test]
+fn an_included_file_comes_after_the_end_so_its_values_win() {
+    const LIMIT: &str = "USERCFG[a] MAXJOB=1";
+    for (line, expected) in [
+        ("#INCLUDE more.cfg", "more.cfg:1"),
+        ("LOGLEVEL 3 #INCLUDE \"more.cfg\" # users", "more.cfg:1"),
+        ("##INCLUDE more.cfg", "more.cfg:1"),
+        ("#INCLUDE more.cfg\n#INCLUDE last.cfg", "last.cfg:1"),
+        ("#INCLUDE nests.cfg\n#INCLUDE more.cfg", "last.cfg:1"),
+        ("#include more.cfg", "quota.cfg:2"),
+        ("# INCLUDE more.cfg", "quota.cfg:2"),
+        ("#INCLUDED more.cfg", "quota.cfg:2"),
+    ] {
+        let root = format!("{line}\n{LIMIT}");
+        let nests = format!("#INCLUDE last.cfg\n{LIMIT}");
+        let files =
+            [(NAME, &*root), ("more.cfg", LIMIT), ("last.cfg", LIMIT), ("nests.cfg", &nests)];
+        assert_eq!(winner(&files), expected, "{line}");
+    }
+}
+
+#[test]
+fn a_default_account_is_the_users_then_the_groups_then_everyones() {
+    let text = "GROUPCFG[DEFAULT] ADEF=unused\nUSERCFG[DEFAULT] ADEF=misc\nGROUPCFG[lab] ADEF Lab\n\
+        USERCFG[ann] ADEF=old\nUSERCFG[ann] adef=phys MAXJOB=2\nUSERCFG[bob] ADEF= MAXJOB=2\n\
+        ACCOUNTCFG[phys] MAXJOB=1";
+    assert_eq!(warnings(text), [""; 0]);
+    let maui = Texts::single(NAME, text).load().policy.unwrap();
+    let converted = file::parse_toml("quota.toml", &file::to_toml(&maui)).unwrap();
+    for rules in [maui, converted].map(|policy| Rules::new(policy.into())) {
+        for (user, group, account) in
+            [("ann", "lab", "phys"), ("bob", "lab", "lab"), ("cy", "x", "misc")]
+        {
+            let [user, group] = [user, group].map(|name| Named { id: 7, name: name.into() });
+            let identity = Identity { user, groups: vec![group] };
+            assert_eq!(rules.default_account(&identity), Some(account));
+        }
+        assert!(rules.policy().members.is_empty(), "a default shuts nobody out of an account");
+    }
 }
 
 #[test]
@@ -171,7 +218,7 @@ fn an_include_that_loops_or_is_missing_is_refused() {
         ("#INCLUDE ./quota.cfg", "quota.cfg:1: `./quota.cfg` includes itself"),
         (&"#INCLUDE d/../quota.cfg\n".repeat(50), "in a loop"),
         ("#INCLUDE gone.cfg", "quota.cfg:1: `gone.cfg` cannot be read"),
-        ("#include d", "not a regular file"),
+        ("#INCLUDE d", "not a regular file"),
     ] {
         fs::write(&root, text).unwrap();
         let found = file::load(&root).policy.unwrap_err().to_string();

@@ -125,6 +125,7 @@ fn each_common_slip_is_named() {
         ("notices = 'no'", "true or false"),
         ("[account.a]\n[account.A]", "account `a` has two entries"),
         ("[account.'*']\nmembers = ['a']", "[account.NAME]"),
+        ("account.x.default_for = 'a'\naccount.y.default_for = 'a'", "has the default account x"),
         ("[partition.gpu]\nuser.'*'.gpus = 2", "[[rule]]"),
         ("[partition.gpu]\ngpus = 2", "total.gpus"),
         ("[partition.'*']", "is a pattern"),

@@ -32,11 +32,26 @@ fn faults_come_as_json_too() {
 #[test]
 fn the_default_is_the_policy_beside_slurm_conf() {
     let host = Host::with("quota.cfg", "USERCFG[a] MAXNODES=4");
-    host.squota("check").exits(0).says("quota.cfg: valid, 0 rules, 1 warning (no cluster answers");
+    host.squota("check")
+        .exits(0)
+        .says("quota.cfg: valid Maui, 0 limits, 0 rules, 1 warning (no cluster answers");
 
     fs::write(host.path("quota.json"), "{}").unwrap();
     host.squota("check").exits(1).says("keep one policy file");
     host.squota("check gone.toml").exits(1).says("cannot be read");
+}
+
+#[test]
+fn the_format_and_the_number_of_limits_are_given() {
+    let host =
+        Host::with("new.json", r#"{"user": {"*": {"jobs": 4, "cpus": 8}}, "job": {"gpus": 1}}"#);
+    let run = host.squota("check new.json").says("valid JSON, 3 limits, 0 rules");
+    assert!(!run.stdout.contains("lifts"));
+    let report: Value = serde_json::from_str(&host.squota("check new.json --json").stdout).unwrap();
+    assert_eq!((&report["format"], &report["limits"]), (&json!("json"), &json!(3)));
+
+    let empty = Host::with("quota.toml", "# nothing yet\n");
+    empty.squota("check").exits(0).says("valid TOML, 0 limits").says("lifts them all");
 }
 
 #[test]

@@ -12,7 +12,7 @@ fn a_maui_file_converts_and_what_is_left_out_becomes_a_comment() {
         );
 
     std::fs::write(host.path("quota.toml"), run.stdout).unwrap();
-    host.squota("check").exits(0).says("valid, 0 rules, 0 warnings");
+    host.squota("check").exits(0).says("valid TOML, 1 limit, 0 rules, 0 warnings");
 }
 
 #[test]

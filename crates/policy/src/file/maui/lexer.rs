@@ -3,9 +3,17 @@
 use std::ops::Range;
 
 pub enum Statement<'a> {
-    /// What follows `#INCLUDE`.
-    Include(&'a str, Range<usize>),
+    Include(Include<'a>),
+    /// `#include file`, which is only a comment.
+    Miscased(Range<usize>),
     Words(Vec<Word<'a>>),
+}
+
+pub struct Include<'a> {
+    pub file: &'a str,
+    pub span: Range<usize>,
+    /// Elsewhere on a line it may be prose, which names no file.
+    pub starts_line: bool,
 }
 
 /// `NAME`, `NAME[index]`, a value, `=` or `,`.
@@ -35,13 +43,19 @@ pub fn statements(text: &str) -> Vec<Statement<'_>> {
         split(continued.unwrap_or(code), offset, &mut words);
         // One line of a continued statement may be commented out.
         let only_comment = code.trim().is_empty() && line.contains('#');
-        let included = include(comment).filter(|_| only_comment);
-        if included.is_some() || (continued.is_none() && !only_comment) {
+        if continued.is_none() && !only_comment {
             statements.push(Statement::Words(std::mem::take(&mut words)));
         }
-        if let Some(file) = included {
-            let span = offset + code.len()..offset + line.trim_end().len();
-            statements.push(Statement::Include(file, span));
+        let span = |start| offset + start..offset + line.trim_end().len();
+        if let Some((before, after)) = line.split_once("#INCLUDE") {
+            let (file, starts_line) =
+                (after.split('#').next().unwrap_or(after), before.trim().is_empty());
+            if file.starts_with(char::is_whitespace) {
+                let (file, span) = (file.trim().trim_matches('"'), span(before.len()));
+                statements.push(Statement::Include(Include { file, span, starts_line }));
+            }
+        } else if only_comment && is_miscased_include(comment) {
+            statements.push(Statement::Miscased(span(code.len())));
         }
         offset += line.len();
     }
@@ -49,13 +63,12 @@ pub fn statements(text: &str) -> Vec<Statement<'_>> {
     statements
 }
 
-fn include(comment: &str) -> Option<&str> {
-    let (keyword, rest) = comment.split_once(char::is_whitespace)?;
-    let file = rest.split('#').next()?.trim();
+fn is_miscased_include(comment: &str) -> bool {
+    let Some((keyword, rest)) = comment.split_once(char::is_whitespace) else { return false };
+    let file = rest.split('#').next().unwrap_or(rest).trim();
     // "#include the new nodes here" is prose.
-    let names_a_file = file.starts_with('"') || file.split_whitespace().count() == 1;
-    (keyword == "INCLUDE" || (keyword.eq_ignore_ascii_case("INCLUDE") && names_a_file))
-        .then(|| file.trim_matches('"'))
+    keyword.eq_ignore_ascii_case("INCLUDE")
+        && (file.starts_with('"') || file.split_whitespace().count() == 1)
 }
 
 fn split<'a>(code: &'a str, offset: usize, words: &mut Vec<Word<'a>>) {

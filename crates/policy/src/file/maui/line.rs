@@ -44,6 +44,10 @@ impl<'a> Line<'a> {
                 owner.as_ref().and_then(|owner| attribute(owner, &name, index))
             {
                 self.later(word, subject, limit);
+            } else if name == "ADEF"
+                && let Some(owner @ Subject { scope: Scope::User | Scope::Group, .. }) = &owner
+            {
+                self.default_account(word, owner.clone());
             } else {
                 self.skip(word, &name, &parameter);
             }
@@ -139,11 +143,10 @@ impl<'a> Line<'a> {
         let second = if self.eat(",") { self.amount(key, limit) } else { Some((first, span)) };
         let Some((hard, span)) = second else { return };
         self.end_of_value(key, limit);
-        for name in [&subject.class, &subject.name].into_iter().flatten() {
-            let group_as_user = name.starts_with('@').then(|| format!("`{name}` is not a name"));
-            if let Some(cause) = name_fault(name).or(group_as_user) {
-                self.fault(&span, cause);
-            }
+        for cause in
+            [&subject.class, &subject.name].into_iter().flatten().flat_map(|it| bad_name(it))
+        {
+            self.fault(&span, cause);
         }
         // In "20,000" the comma groups digits; it does not put a hard limit of 0 after a soft one.
         if self.source.text()[span.clone()].ends_with(",000") {
@@ -153,20 +156,42 @@ impl<'a> Line<'a> {
         self.settings.later.insert((subject, limit), bound);
     }
 
+    fn default_account(&mut self, key: &Word, subject: Subject) {
+        self.eat("=");
+        let Some(value) = self.optional_value() else { return };
+        let (account, span) = (named(Scope::Account, value.text), key.span.start..value.span.end);
+        let place = self.source.place(span);
+        let fault = [&subject.name, &account].into_iter().flatten().find_map(|it| bad_name(it));
+        match (account, fault) {
+            (Some(account), None) => {
+                self.settings.default_accounts.insert(subject, (account, place.origin()));
+            }
+            (_, fault) => {
+                let cause = fault.unwrap_or_else(|| "DEFAULT is not an account".to_owned());
+                self.findings.warn(place, format!("ADEF is not applied: {cause}"));
+            }
+        }
+    }
+
+    /// After an empty `QLIST=`, the next word is a key.
+    fn optional_value(&mut self) -> Option<&'a Word<'a>> {
+        self.words.get(1).is_none_or(|after| after.text != "=").then(|| self.next()).flatten()
+    }
+
     /// Passes over what is none of our business, unless it is a limit.
     fn skip(&mut self, word: &Word, name: &str, parameter: &str) {
         let assigned = self.eat("=");
         let is_key = assigned
             || name == parameter
             || self.words.first().is_some_and(|next| next.text.starts_with(char::is_numeric));
-        let mut span = word.span.clone();
-        let mut exempts = names::is_exemption(word.text);
-        // After an empty `QLIST=`, the next word is a key.
-        if assigned && self.words.get(1).is_none_or(|after| after.text != "=") {
-            let value = self.next();
-            exempts |= value.is_some_and(|value| names::is_exemption(value.text));
-            span.end = value.map_or(span.end, |value| value.span.end);
+        let instead = names::access(name);
+        let value = (assigned || instead.is_some()).then(|| self.optional_value()).flatten();
+        let span = word.span.start..value.unwrap_or(word).span.end;
+        if let (Some(instead), Some(_)) = (instead, value) {
+            let cause = format!("{} is not enforced", word.text);
+            return self.findings.warn(self.source.place(span), cause).help(instead);
         }
+        let exempts = [word].into_iter().chain(value).any(|it| names::is_exemption(it.text));
         let known = &mut self.settings.near_misses;
         let near_miss = || *known.entry(name.to_owned()).or_insert_with(|| names::near_miss(name));
         let near = is_key.then(near_miss).flatten();
@@ -186,6 +211,10 @@ impl<'a> Line<'a> {
             None => {}
         }
     }
+}
+
+fn bad_name(name: &str) -> Option<String> {
+    name_fault(name).or(name.starts_with('@').then(|| format!("`{name}` is not a name")))
 }
 
 fn named(scope: Scope, name: &str) -> Option<String> {

@@ -96,3 +96,20 @@ pub fn sounds_like_a_limit(name: &str) -> bool {
 pub fn is_exemption(flags: &str) -> bool {
     flags.split(':').any(|flag| flag.to_ascii_uppercase().starts_with("IGN"))
 }
+
+/// For an attribute that decides what a job may use, what does that here.
+pub fn access(name: &str) -> Option<&'static str> {
+    match name {
+        "PLIST" => Some("in quota.toml, a partition's rules say who may use it"),
+        "ALIST" => Some("in quota.toml, an account's `members` say who may use it"),
+        "QLIST" => Some("in Slurm, an association lists the QOS that it may use"),
+        "ADEF" => Some("a default account is read from USERCFG and GROUPCFG"),
+        _ => None,
+    }
+}
+
+/// Whether a line that starts with this word sets limits.
+pub fn sets_limits(word: &str) -> bool {
+    let word = word.to_ascii_uppercase();
+    word == "ONLIMIT" || credential(&word).is_some() || EARLY.contains_key(&word)
+}

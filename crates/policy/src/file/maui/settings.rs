@@ -2,8 +2,8 @@
 
 use crate::Map;
 use crate::file::{Findings, Place, amount};
-use crate::limit::{Bound, Limit, Limits, Scope};
-use crate::policy::{OnLimit, Policy, Rule, Who};
+use crate::limit::{Bound, Limit, Limits, Origin, Scope};
+use crate::policy::{Members, OnLimit, Policy, Rule, Who};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Amount {
@@ -72,6 +72,8 @@ pub struct Settings {
     pub early: Map<(Scope, Limit), Early>,
     /// `None` where the last word on it was 0.
     pub later: Map<(Subject, Limit), Option<Bound>>,
+    /// Each `ADEF`, by whom it is for.
+    pub default_accounts: Map<Subject, (String, Origin)>,
     /// Slow to find, and a file has the same few keys on every line.
     pub near_misses: Map<String, Option<&'static str>>,
 }
@@ -119,7 +121,24 @@ impl Settings {
         for (class, users) in class_users {
             policy.rules.extend(class_rules(&class, &users));
         }
+        add_default_accounts(&mut policy, &self.default_accounts);
         policy
+    }
+}
+
+fn add_default_accounts(policy: &mut Policy, defaults: &Map<Subject, (String, Origin)>) {
+    let each_user = Subject { class: None, scope: Scope::User, name: None };
+    for (subject, (account, origin)) in defaults {
+        let who = match (subject.scope, subject.name.clone()) {
+            (Scope::User, Some(name)) => Who::User(name),
+            (_, Some(name)) => Who::Group(name),
+            // Both defaults cover everyone, and the users' one comes first.
+            (Scope::Group, None) if defaults.contains_key(&each_user) => continue,
+            (_, None) => Who::Everyone,
+        };
+        policy.cluster.accounts.named.entry(account.clone()).or_default();
+        let list = policy.default_accounts.entry(account.clone());
+        list.or_insert(Members { who: Vec::new(), origin: origin.clone() }).who.push(who);
     }
 }
 

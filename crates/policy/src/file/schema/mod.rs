@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 use super::tree::{Entry, Node, Parser};
 use super::{Fault, Findings, Source};
-use crate::Set;
 use crate::limit::{Limit, Limits, Scope};
-use crate::policy::{Members, PartitionPolicy, Policy, Shared, Table};
+use crate::policy::{Members, PartitionPolicy, Policy, Shared, Table, Who};
+use crate::{Map, Set};
 
 pub(super) use values::{LONGEST_NAME, name_fault, on_limit};
 
-const TOP_KEYS: &[&str] = &[
+pub(super) const TOP_KEYS: &[&str] = &[
     "on_limit",
     "user_on_limit",
     "notices",
@@ -26,6 +26,7 @@ const TOP_KEYS: &[&str] = &[
     "partition",
     "rule",
 ];
+const ACCOUNT_KEYS: &[&str] = &["members", "default_for"];
 const PARTITION_KEYS: &[&str] = &["exempt", "group", "account", "total", "job"];
 
 pub(super) fn read(source: &Arc<Source>, parse: Parser, findings: &mut Findings) -> Policy {
@@ -35,6 +36,7 @@ pub(super) fn read(source: &Arc<Source>, parse: Parser, findings: &mut Findings)
         findings: Findings::default(),
         policy: Policy::default(),
         groups: Vec::new(),
+        defaults: Map::default(),
     };
     schema.top(&root);
     let Schema { mut policy, mut groups, findings: found, .. } = schema;
@@ -54,6 +56,8 @@ struct Schema<'a> {
     policy: Policy,
     /// Each group that has an entry, after its offset in the file.
     groups: Vec<(usize, String)>,
+    /// Everyone in a `default_for` so far, and its account.
+    defaults: Map<Who, String>,
 }
 
 impl Schema<'_> {
@@ -171,11 +175,25 @@ impl Schema<'_> {
     }
 
     fn account(&mut self, name: &str, entries: &[Entry]) -> Limits {
-        if let Some(entry) = entries.iter().find(|entry| entry.key == "members") {
-            let who = self.people(entry).into_iter().map(|(who, _)| who).collect();
+        for entry in entries.iter().filter(|entry| ACCOUNT_KEYS.contains(&&*entry.key)) {
+            let people = self.people(entry);
+            let lists = if entry.key == "members" {
+                &mut self.policy.members
+            } else {
+                for (who, span) in &people {
+                    if let Some(other) = self.defaults.insert(who.clone(), name.to_owned()) {
+                        self.fault(
+                            span,
+                            format!("`{who}` already has the default account {other}"),
+                        );
+                    }
+                }
+                &mut self.policy.default_accounts
+            };
+            let who = people.into_iter().map(|(who, _)| who).collect();
             let origin = self.source.origin(entry.span.start);
-            self.policy.members.insert(name.to_owned(), Members { who, origin });
+            lists.insert(name.to_owned(), Members { who, origin });
         }
-        self.limits(entries, &["members"])
+        self.limits(entries, ACCOUNT_KEYS)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Schema, TOP_KEYS};
+use super::{ACCOUNT_KEYS, Schema, TOP_KEYS};
 use crate::Map;
 use crate::file::amount;
 use crate::file::tree::{Entry, Node, Value};
@@ -138,7 +138,9 @@ impl Schema<'_> {
             (key, _) if TOP_KEYS[..3].contains(&key) => {
                 fault.help("move it to the top of the file, above every [heading]");
             }
-            ("members", _) => fault.help("members belong under [account.NAME]"),
+            (key, _) if ACCOUNT_KEYS.contains(&key) => {
+                fault.help("it belongs under [account.NAME]")
+            }
             ("mem", _) => fault.suggest("memory", &["memory"]),
             (key, Value::Table(inner)) if !has_soft_or_hard(inner) => {
                 fault.help(format!("put a name with a dot in quotes: \"first.{key}\""));
