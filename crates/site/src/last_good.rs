@@ -1,13 +1,15 @@
-//! The copy of the last good policy that outlives slurmctld.
+//! The copy of the last good policy, which outlives slurmctld and passes between controllers.
 //!
 //! It holds the files' own text, so that messages still name the right file and line.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 use std::{fs, io};
 
 use quota_policy::file::Texts;
 use serde::{Deserialize, Serialize};
 
+use crate::stamp::Stamp;
 use crate::state_file;
 
 const VERSION: u32 = 1;
@@ -16,29 +18,45 @@ const VERSION: u32 = 1;
 struct Saved<T> {
     version: u32,
     policy: T,
+    /// When the admin wrote the policy. Without it, the copy's own date stands in.
+    written: Option<SystemTime>,
 }
 
 pub struct LastGood {
     pub path: PathBuf,
+    /// As it was last read or written.
+    known: Option<Stamp>,
 }
 
 impl LastGood {
     pub fn new(state_dir: &Path) -> Self {
-        Self { path: state_dir.join("quota.last-good") }
+        Self { path: state_dir.join("quota.last-good"), known: None }
     }
 
-    pub fn read(&self) -> io::Result<Option<Texts>> {
-        let bytes = match fs::read(&self.path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            read => read?,
-        };
-        match serde_json::from_slice::<Saved<serde_json::Value>>(&bytes)? {
-            Saved { version: VERSION, policy } => Ok(Some(serde_json::from_value(policy)?)),
+    /// Whether another controller has saved one since.
+    pub fn is_new(&self) -> bool {
+        let stamp = Stamp::of(&self.path);
+        !stamp.is_missing() && self.known != Some(stamp)
+    }
+
+    /// The policy, and when it was written.
+    pub fn read(&mut self) -> io::Result<Option<(Texts, SystemTime)>> {
+        let stamp = *self.known.insert(Stamp::of(&self.path));
+        if stamp.is_missing() {
+            return Ok(None);
+        }
+        match serde_json::from_slice::<Saved<serde_json::Value>>(&fs::read(&self.path)?)? {
+            Saved { version: VERSION, policy, written } => {
+                Ok(Some((serde_json::from_value(policy)?, written.unwrap_or(stamp.modified()))))
+            }
             Saved { version, .. } => Err(io::Error::other(format!("it is of version {version}"))),
         }
     }
 
-    pub fn write(&self, policy: &Texts) -> io::Result<()> {
-        state_file::replace(&self.path, &Saved { version: VERSION, policy })
+    pub fn write(&mut self, policy: &Texts, written: SystemTime) -> io::Result<()> {
+        let saved = Saved { version: VERSION, policy, written: Some(written) };
+        state_file::replace(&self.path, &saved)?;
+        self.known = Some(Stamp::of(&self.path));
+        Ok(())
     }
 }

@@ -5,11 +5,14 @@ mod directory;
 mod known_users;
 mod last_good;
 mod name_service;
+mod stamp;
 mod state_file;
+mod unresolved;
 mod watch;
 mod writers;
 
 pub use directory::{Directory, NoSuchUser, spawn_without_signals};
 pub use known_users::KnownUsers;
 pub use name_service::{NameService, look_up_user};
+pub use unresolved::Unresolved;
 pub use watch::{PolicyUpdate, PolicyWatch};

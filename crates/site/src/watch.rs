@@ -1,16 +1,15 @@
-//! Follows the policy file, and keeps the last good policy when the file lets us down.
+//! Follows the policy file, and keeps the last good policy when the file is faulty, gone or older.
 
-use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
-use quota_policy::file::{self, Faults, Loaded, Texts};
+use quota_policy::file::{self, Fault, Faults, Loaded, Texts};
 use quota_policy::policy::Policy;
 
 use crate::last_good::LastGood;
+use crate::stamp::Stamp;
 use crate::writers::Writers;
 
 /// How long files must stay as they are before they are read.
@@ -43,18 +42,43 @@ pub struct PolicyWatch {
     seen_since: Instant,
     /// Whether `seen` has been read.
     settled: bool,
+    /// Whether `seen` has changed since it was last read.
+    touched: bool,
     /// Whether one of the files could not be read.
     unread: bool,
     started: bool,
     /// Whether this run has logged a policy's warnings.
     warned: bool,
-    good: Option<(Arc<Policy>, Texts)>,
+    /// Only the controller in charge writes under `StateSaveLocation`.
+    in_charge: bool,
+    good: Option<Good>,
     /// Whether a policy was once in force here, even if its copy is now of no use.
     had_policy: bool,
     fault: Option<String>,
+    /// Whether `fault` is to be told again, because somebody has retried or we have taken charge.
+    repeat: bool,
     /// When `good` last failed to be saved, and why.
-    unsaved: Option<(Instant, io::ErrorKind)>,
+    failed_save: Option<(Instant, io::ErrorKind)>,
     log: Vec<String>,
+}
+
+/// The policy in force.
+struct Good {
+    policy: Arc<Policy>,
+    texts: Texts,
+    written: SystemTime,
+    saved: bool,
+    /// Our own file has had this policy while we were in charge. So whatever replaces that file is
+    /// newer, even an old one that is moved back.
+    is_own: bool,
+}
+
+impl Good {
+    /// Each controller may keep its files in another folder.
+    fn is_from(&self, texts: &Texts) -> bool {
+        self.texts.root.file_name() == texts.root.file_name()
+            && self.texts.files.values().eq(texts.files.values())
+    }
 }
 
 impl PolicyWatch {
@@ -67,32 +91,44 @@ impl PolicyWatch {
             seen: Vec::new(),
             seen_since: Instant::now(),
             settled: false,
+            touched: false,
             unread: false,
             started: false,
             warned: false,
+            in_charge: true,
             good: None,
             had_policy: false,
             fault: None,
-            unsaved: None,
+            repeat: false,
+            failed_save: None,
             log: Vec::new(),
         }
     }
 
-    /// What has changed. Call it a few times a second; the first call always answers.
     pub fn poll(&mut self) -> Option<PolicyUpdate> {
-        let before = (self.good.as_ref().map(|good| good.0.clone()), self.fault.clone());
+        self.poll_as(true)
+    }
+
+    /// What has changed. Call it a few times a second; the first call always answers.
+    pub fn poll_as(&mut self, in_charge: bool) -> Option<PolicyUpdate> {
+        let before = (self.policy(), self.fault.clone());
         let first = !std::mem::replace(&mut self.started, true);
-        if first {
+        let was_in_charge = std::mem::replace(&mut self.in_charge, in_charge);
+        if in_charge != was_in_charge {
+            (self.settled, self.repeat) = (false, in_charge);
+            self.good.iter_mut().for_each(|good| good.is_own = false);
+        }
+        if first || ((!in_charge || !was_in_charge) && self.last_good.is_new()) {
             self.start();
         } else {
             self.follow();
         }
-        if self.unsaved.is_some_and(|(at, _)| at.elapsed() >= RETRY) {
-            self.save();
-        }
-        let policy = self.good.as_ref().map(|good| good.0.clone());
+        self.save();
+        let policy = self.policy();
         let same = policy.as_ref().map(Arc::as_ptr) == before.0.as_ref().map(Arc::as_ptr);
-        (first || !same || self.fault != before.1 || !self.log.is_empty()).then(|| PolicyUpdate {
+        let repeat = std::mem::take(&mut self.repeat) && self.fault.is_some();
+        let news = first || !same || self.fault != before.1 || repeat || !self.log.is_empty();
+        news.then(|| PolicyUpdate {
             policy: match (policy, &self.fault) {
                 (None, Some(fault)) => Err(fault.clone()),
                 (policy, _) => Ok(policy.unwrap_or_default()),
@@ -102,37 +138,41 @@ impl PolicyWatch {
         })
     }
 
+    fn policy(&self) -> Option<Arc<Policy>> {
+        self.good.as_ref().map(|good| good.policy.clone())
+    }
+
+    /// Takes the saved policy, and then our own file if that is newer.
     fn start(&mut self) {
         let found = self.read();
-        let copy = self.last_good.read().and_then(|texts| {
-            let Some(texts) = texts else { return Ok(None) };
-            let policy = match &found {
-                Ok(Some(Loaded { policy: Ok(same), texts: read, .. })) if *read == texts => {
-                    same.clone()
+        let copy = self.last_good.read().and_then(|copy| {
+            let Some((texts, written)) = copy else { return Ok(None) };
+            let policy = match (self.good.as_ref().filter(|good| good.is_from(&texts)), &found) {
+                (Some(good), _) => good.policy.clone(),
+                (_, Ok(Some(Loaded { policy: Ok(same), texts: read, .. }))) if *read == texts => {
+                    same.clone().into()
                 }
-                _ => texts.load().policy.map_err(io::Error::other)?,
+                _ => texts.load().policy.map_err(io::Error::other)?.into(),
             };
-            Ok(Some((policy, texts)))
+            Ok(Some(Good { policy, texts, written, saved: true, is_own: false }))
         });
-        self.had_policy = !matches!(copy, Ok(None));
+        self.had_policy |= !matches!(copy, Ok(None));
         match copy {
-            Ok(copy) => self.good = copy.map(|(policy, texts)| (Arc::new(policy), texts)),
+            Ok(copy) => self.good = copy.or(self.good.take()),
             Err(error) => self.log.push(format!(
                 "the last good policy {} is of no use: {error}",
                 self.last_good.path.display()
             )),
         }
         let writing = self.look().is_some();
-        let fresh = |path: &PathBuf| {
-            let age = fs::metadata(path).and_then(|m| m.modified()).ok()?.elapsed().ok()?;
-            (age < SETTLE_EMPTY).then_some(())
-        };
+        let fresh = |stamp: &Stamp| stamp.modified().elapsed().is_ok_and(|age| age < SETTLE_EMPTY);
         // A file that has only just changed may be half-written. A faulty one harms nothing.
         let sound = matches!(&found, Ok(Some(Loaded { policy: Ok(_), .. })));
-        let unsettled = writing || self.paths.iter().find_map(fresh).is_some();
+        let unsettled = writing || self.seen.iter().any(fresh);
         if !(sound && self.good.is_some() && unsettled) {
             self.adopt(found);
         }
+        self.settled = false;
     }
 
     fn follow(&mut self) {
@@ -149,7 +189,7 @@ impl PolicyWatch {
             }
             return;
         }
-        let sizes = || self.seen.iter().filter_map(|stamp| Some(stamp.as_ref().ok()?.size));
+        let sizes = || self.seen.iter().filter_map(Stamp::size);
         if still < if sizes().min().unwrap_or(0) == 0 { SETTLE_EMPTY } else { SETTLE } {
             return;
         }
@@ -158,17 +198,19 @@ impl PolicyWatch {
         // What changed while it was read, or is newly included, has to settle first.
         if self.look().is_none() && self.seen_since == since {
             self.adopt(found);
+            self.repeat |= std::mem::take(&mut self.touched);
             (self.settled, self.seen_since) = (true, Instant::now());
         }
     }
 
     /// Notes any change to the files, and returns one that is being written.
     fn look(&mut self) -> Option<PathBuf> {
-        let stamps: Vec<_> = self.paths.iter().map(|path| stamp(path)).collect();
+        let stamps: Vec<_> = self.paths.iter().map(|path| Stamp::of(path)).collect();
         if stamps != self.seen {
+            self.touched = !self.seen.is_empty();
             (self.seen, self.seen_since, self.settled) = (stamps, Instant::now(), false);
         }
-        self.writers.busy(&self.paths).cloned()
+        self.writers.busy(&self.paths, self.in_charge).cloned()
     }
 
     fn read(&mut self) -> Result<Option<Loaded>, Faults> {
@@ -189,23 +231,53 @@ impl PolicyWatch {
             }),
             Err(faults) | Ok(Some(Loaded { policy: Err(faults), .. })) => Some(summary(&faults)),
             Ok(Some(Loaded { policy: Ok(policy), warnings, texts, .. })) => {
-                let changed = self.good.as_ref().is_none_or(|good| good.1 != texts);
-                if !std::mem::replace(&mut self.warned, true) || changed {
-                    self.log.extend(warnings.iter().map(ToString::to_string));
-                }
-                if changed {
-                    (self.good, self.had_policy) = (Some((Arc::new(policy), texts)), true);
-                    self.save();
-                }
-                None
+                self.adopt_sound(policy, texts, &warnings).err()
             }
         };
     }
 
+    /// An error if the file is older than the policy in force.
+    fn adopt_sound(
+        &mut self,
+        policy: Policy,
+        texts: Texts,
+        warnings: &[Fault],
+    ) -> Result<(), String> {
+        let same = self.good.as_ref().is_some_and(|good| good.is_from(&texts));
+        let replaced = !same && self.good.as_ref().is_some_and(|good| good.is_own);
+        let dates = self.seen.iter().map(if replaced { Stamp::changed } else { Stamp::modified });
+        // No later edit could beat a date in the future.
+        let written = dates.fold(SystemTime::UNIX_EPOCH, Ord::max).min(SystemTime::now());
+        let is_own = self.in_charge;
+        match &mut self.good {
+            Some(good) if same => {
+                good.saved &= written <= good.written;
+                (good.written, good.is_own) = (written.max(good.written), is_own);
+            }
+            Some(good) if !replaced && written < good.written => {
+                return Err(format!(
+                    "{} is older than the last good policy; copy the newer file here, or touch this one",
+                    texts.root.display()
+                ));
+            }
+            good => {
+                *good = Some(Good { policy: policy.into(), texts, written, saved: false, is_own })
+            }
+        }
+        self.had_policy = true;
+        if !std::mem::replace(&mut self.warned, true) || !same {
+            self.log.extend(warnings.iter().map(ToString::to_string));
+        }
+        Ok(())
+    }
+
     fn save(&mut self) {
-        let Some((_, texts)) = &self.good else { return };
+        let is_due = self.in_charge && self.failed_save.is_none_or(|(at, _)| at.elapsed() >= RETRY);
+        let Some(good) = self.good.as_mut().filter(|good| is_due && !good.saved) else { return };
+        let outcome = self.last_good.write(&good.texts, good.written);
+        good.saved = outcome.is_ok();
         let path = self.last_good.path.display();
-        match (self.last_good.write(texts), self.unsaved.take()) {
+        match (outcome, self.failed_save.take()) {
             (Ok(()), None) => {}
             (Ok(()), Some(_)) => {
                 self.log.push(format!("the last good policy is now saved in {path}"))
@@ -214,7 +286,7 @@ impl PolicyWatch {
                 if earlier.is_none_or(|(_, kind)| kind != error.kind()) {
                     self.log.push(format!("cannot save the last good policy in {path}: {error}"));
                 }
-                self.unsaved = Some((Instant::now(), error.kind()));
+                self.failed_save = Some((Instant::now(), error.kind()));
             }
         }
     }
@@ -227,24 +299,4 @@ fn summary(Faults(faults): &Faults) -> String {
         shown.push(format!("and {} more that `squota check` lists", faults.len() - FAULTS_SHOWN));
     }
     shown.join(" | ")
-}
-
-type Stamp = Result<Version, io::ErrorKind>;
-
-#[derive(PartialEq)]
-struct Version {
-    inode: (u64, u64),
-    size: u64,
-    times: [i64; 4],
-}
-
-fn stamp(path: &Path) -> Stamp {
-    let mut metadata = fs::metadata(path).or_else(|_| path.symlink_metadata());
-    if metadata.as_ref().is_ok_and(fs::Metadata::is_file) {
-        // NFS answers stat from a cache for up to a minute, but asks the server on every open.
-        metadata = File::open(path).and_then(|file| file.metadata());
-    }
-    let m = metadata.map_err(|error| error.kind())?;
-    let times = [m.mtime(), m.mtime_nsec(), m.ctime(), m.ctime_nsec()];
-    Ok(Version { inode: (m.dev(), m.ino()), size: m.len(), times })
 }

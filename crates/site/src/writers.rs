@@ -31,7 +31,7 @@ impl Writers {
     }
 
     /// The first of `paths` that is being written. They are watched from this call on.
-    pub fn busy<'p>(&mut self, paths: &'p [PathBuf]) -> Option<&'p PathBuf> {
+    pub fn busy<'p>(&mut self, paths: &'p [PathBuf], may_save: bool) -> Option<&'p PathBuf> {
         let keys: Vec<_> = paths.iter().map(|path| self.watch(path)).collect();
         self.catch_up();
         let is_open = |key: &Option<_>| key.as_ref().is_some_and(|key| self.open.contains(key));
@@ -39,7 +39,9 @@ impl Writers {
             |path: &&PathBuf| self.inherited.is_some() && describe(path) == self.inherited;
         let busy = keys.iter().position(is_open).map(|at| &paths[at]);
         let busy = busy.or_else(|| paths.iter().find(is_stalled));
-        self.take_note(busy.and_then(|path| describe(path)));
+        if may_save {
+            self.take_note(busy.and_then(|path| describe(path)));
+        }
         busy
     }
 

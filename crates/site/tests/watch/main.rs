@@ -1,11 +1,13 @@
 //! What happens to the policy in force as its file is edited and mistreated.
 
+mod backup;
+
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use quota_policy::limit::Limit;
 use quota_site::{PolicyUpdate, PolicyWatch};
@@ -37,6 +39,11 @@ impl Site {
         fs::write(self.path(name), text).unwrap();
     }
 
+    /// As `touch` does it.
+    fn date(&self, name: &str, time: SystemTime) {
+        File::options().write(true).open(self.path(name)).unwrap().set_modified(time).unwrap();
+    }
+
     fn start(&self) -> (PolicyWatch, PolicyUpdate) {
         let mut watch = PolicyWatch::new(self.0.path(), &self.path("state"));
         let first = watch.poll().expect("the first poll answers");
@@ -46,9 +53,14 @@ impl Site {
 
 #[track_caller]
 fn next(watch: &mut PolicyWatch) -> PolicyUpdate {
+    next_as(watch, true)
+}
+
+#[track_caller]
+fn next_as(watch: &mut PolicyWatch, in_charge: bool) -> PolicyUpdate {
     let deadline = Instant::now() + Duration::from_secs(30);
     loop {
-        if let Some(update) = watch.poll() {
+        if let Some(update) = watch.poll_as(in_charge) {
             return update;
         }
         assert!(Instant::now() < deadline, "no update");
@@ -112,6 +124,17 @@ fn a_faulty_file_with_nothing_to_fall_back_on_is_an_error_until_mended() {
     site.write("quota.toml", "total.jobs = 1");
     let mended = next(&mut watch);
     assert_eq!((jobs(&mended).as_str(), mended.fault), ("1 at quota.toml:1", None));
+}
+
+#[test]
+fn touching_a_faulty_file_has_it_tried_and_reported_again() {
+    let (site, mut watch) = Site::running();
+    site.write("quota.toml", "total.job = 2");
+    let fault = next(&mut watch).fault.unwrap();
+    assert!(watch.poll().is_none());
+
+    site.date("quota.toml", SystemTime::now());
+    assert_eq!(next(&mut watch).fault.unwrap(), fault);
 }
 
 #[test]
