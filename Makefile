@@ -1,4 +1,4 @@
-# SLURM_PREFIX  where Slurm is installed, if not in /usr
+# SLURM_PREFIX  where Slurm is installed, if not where the commands on PATH are
 # SLURM_SRC     Slurm's source, as a tree or a tarball, if not the distribution's
 # DESTDIR, PREFIX and PLUGIN_DIR direct `make install`; see docs/install.md
 CARGO ?= cargo
@@ -10,15 +10,25 @@ TEST_THREADS ?= 8
 export QUOTA_BUILD_DIR := $(abspath $(RELEASE))
 export QUOTA_FAULTY_PLUGIN := $(abspath $(TARGET))/faulty/job_submit_quota.so
 
+# sudo resets PATH, so there the Slurm that `make` chose stands.
+BUILT_FOR := $(RELEASE)/slurm-prefix
+SLURM := $(or $(SLURM_PREFIX),$(if $(SUDO_USER),$(shell cat $(BUILT_FOR) 2>/dev/null)),$(shell scripts/slurm-prefix 2>/dev/null))
+# Left unset for /usr, or cargo would build everything again when it is run by hand.
+ifneq ($(filter-out /usr,$(SLURM)),)
+export SLURM_PREFIX := $(SLURM)
+endif
+
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 
 .PHONY: all demo demo-shell faulty-plugin test e2e clients valgrind lint fuzz bench install uninstall deb rpm clean
 .NOTPARALLEL:
 
 all: setup-build
+	@echo "Building for Slurm $$(slurm-headers/version) in $(SLURM). For another, set SLURM_PREFIX."
 	$(CARGO) build --release --locked -p slurm-quota -p quota-spank -p squota
 	ln -f $(RELEASE)/libjob_submit_quota.so $(RELEASE)/job_submit_quota.so
 	ln -f $(RELEASE)/libspank_quota.so $(RELEASE)/spank_quota.so
+	@scripts/slurm-prefix >$(BUILT_FOR)
 
 setup-%:
 	@scripts/setup $*

@@ -7,7 +7,7 @@ Version:    %{quota_version}
 Release:    1.slurm%{slurm_version}%{?dist}
 Summary:    Hard and soft job limits for Slurm
 License:    GPL-2.0-or-later
-Requires:   slurm-slurmctld = %{slurm_version}
+%{?controller_needs:Requires: %{controller_needs}}
 Recommends: %{name}-client
 
 %description
@@ -16,8 +16,7 @@ It does nothing until JobSubmitPlugins in slurm.conf lists quota.
 
 %package client
 Summary:    squota and --on-limit, for users of slurm-quota
-Requires:   slurm >= %{slurm_series}
-Requires:   slurm < %{slurm_series}.999
+%{?client_needs:Requires: %{client_needs}}
 
 %description client
 squota shows usage against each limit, and why a job waits.
@@ -26,6 +25,8 @@ To add --on-limit, put "optional spank_quota.so" in plugstack.conf.
 %install
 DESTDIR=%{buildroot} PREFIX=%{_prefix} PLUGIN_DIR=%{plugin_dir} %{checkout}/packaging/install controller client
 strip --strip-debug %{buildroot}%{plugin_dir}/*.so %{buildroot}%{_bindir}/squota
+# rpm 4.14 finds the glibc that a library needs only if the library is executable.
+chmod 755 %{buildroot}%{plugin_dir}/*.so
 install -D -m 644 %{checkout}/LICENSE %{buildroot}%{_datadir}/licenses/%{name}/LICENSE
 install -D -m 644 %{checkout}/LICENSE %{buildroot}%{_datadir}/licenses/%{name}-client/LICENSE
 
