@@ -23,6 +23,8 @@ const BRISK_THREADS: usize = 4;
 const STUCK: Duration = Duration::from_millis(100);
 /// One that has taken this long is no slow answer but an outage, and what is remembered will do.
 const OUTAGE: Duration = Duration::from_secs(2);
+/// How long a primary group outlasts requests that come under another of the user's groups.
+const PRIMARY_LIFE: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Directory(Arc<Shared>);
 
@@ -48,6 +50,9 @@ struct State {
     /// The last description of each user, by this slurmctld or an earlier one.
     remembered: HashMap<u32, Arc<Identity>>,
     learnt: bool,
+    /// The users whom Slurm describes, and when each last came under their primary group.
+    /// The name service is not asked about them.
+    told: HashMap<u32, Instant>,
 }
 
 struct Entry {
@@ -90,6 +95,33 @@ impl Directory {
         }
     }
 
+    /// Takes the identity that a request carries, in place of the name service's.
+    ///
+    /// Its first group is the client's current one. After `sg` that hides the primary group, whose
+    /// limits the user would escape, so the one that is known is kept for a while.
+    pub fn tell(&self, mut identity: Identity) {
+        let (mut state, uid) = (self.0.state.lock(), identity.user.id);
+        let known = state.remembered.get(&uid).cloned();
+        let seen = state.told.entry(uid).or_insert_with(Instant::now);
+        match (known.as_ref().and_then(|it| it.groups.split_first()), identity.groups.first()) {
+            (Some((primary, others)), Some(current))
+                if others.contains(current) && seen.elapsed() < PRIMARY_LIFE =>
+            {
+                identity.groups.retain(|group| group.id != primary.id);
+                identity.groups.insert(0, primary.clone());
+            }
+            _ => *seen = Instant::now(),
+        }
+        identity.groups.get_mut(1..).unwrap_or_default().sort_by_key(|group| group.id);
+        let answered = state.entries.remove(&uid).is_some();
+        if answered || known.as_deref() != Some(&identity) {
+            let identity = Arc::new(identity);
+            state.remembered.insert(uid, identity.clone());
+            state.changes.insert(uid, identity);
+            state.learnt = true;
+        }
+    }
+
     /// With no waiting. While a user has jobs, what is remembered of them is kept up to date.
     pub fn get_owner(&self, uid: u32) -> Option<Arc<Identity>> {
         self.get(uid, Duration::ZERO).or_else(|| self.0.state.lock().remembered.get(&uid).cloned())
@@ -97,6 +129,9 @@ impl Directory {
 
     fn ask(&self, uid: u32, patience: Duration, sought_only: bool) -> Option<Arc<Identity>> {
         let mut state = self.0.state.lock();
+        if state.told.contains_key(&uid) {
+            return state.remembered.get(&uid).cloned();
+        }
         match state.entries.entry(uid) {
             hash_map::Entry::Occupied(entry) => entry.into_mut().sought_only &= sought_only,
             hash_map::Entry::Vacant(place) => {
@@ -210,7 +245,7 @@ impl State {
         };
         let now = Instant::now();
         self.running.insert(uid, (now, refresh));
-        self.entries.get_mut(&uid)?.fresh_until = Some(now);
+        self.entries.entry(uid).and_modify(|entry| entry.fresh_until = Some(now));
         Some(uid)
     }
 

@@ -223,3 +223,23 @@ fn a_made_up_uid_that_was_only_sought_is_neither_reported_nor_kept() {
     directory.refresh();
     assert_eq!(directory.find(7, BRIEF), Ok(None));
 }
+
+#[test]
+fn what_a_request_carries_replaces_the_name_service_and_sg_hides_no_primary_group() {
+    let (service, directory) = directory();
+    let told = |gids: &[u32]| {
+        let groups = gids.iter().copied().map(Named::nameless).collect();
+        directory.tell(Identity { user: Named { id: 7, name: "ann".into() }, groups });
+        directory.expire();
+        directory.refresh();
+        directory.get(7, LONG).unwrap().groups.iter().map(|group| group.id).collect::<Vec<_>>()
+    };
+    assert_eq!(told(&[1, 3, 2]), [1, 2, 3]);
+    assert_eq!(directory.take_changes()[0].user.name, "ann");
+
+    assert_eq!(told(&[3, 2]), [1, 2, 3]);
+    assert_eq!(directory.take_changes(), []);
+
+    assert_eq!(told(&[4, 2]), [4, 2]);
+    assert_eq!(service.calls(), 0);
+}
