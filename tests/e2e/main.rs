@@ -12,6 +12,7 @@ mod limits;
 mod narrowing;
 mod races;
 mod rules;
+mod site;
 mod spank;
 mod squota_changes;
 mod squota_reports;

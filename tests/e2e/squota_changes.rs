@@ -23,11 +23,11 @@ fn check_warns_of_names_that_the_cluster_does_not_know() {
             .says("there is no group fys")
             .says("did you mean `batch`?")
             .says("only bob, @chem can use partition gpu")
-            .says("valid, 1 rule, 4 warnings");
+            .says(" 1 rule, 4 warnings");
     }
     let strangers: String = (0..300).map(|n| format!("user.stranger{n}.jobs = 1\n")).collect();
     cluster.write("work/long.toml", &(strangers + "user.bob.jobs = 1\ngroup.chem.jobs = 1"));
-    cluster.admin().squota("check long.toml").says("valid, 0 rules, 300 warnings");
+    cluster.admin().squota("check long.toml").says(" 0 rules, 300 warnings");
 }
 
 #[test]

@@ -169,10 +169,7 @@ fn the_default_account_in_slurmdbd_shows_before_any_job() {
 fn prometheus_reads_the_metrics() {
     const PARSE: &str = "import sys
 from prometheus_client import parser
-from prometheus_client.openmetrics import parser as strict
-text = sys.stdin.read()
-assert list(parser.text_string_to_metric_families(text))
-for family in strict.text_string_to_metric_families(text):
+for family in parser.text_string_to_metric_families(sys.stdin.read()):
     for sample in family.samples:
         print(sample.name, *filter(None, sample.labels.values()), float(sample.value))";
     let cluster =

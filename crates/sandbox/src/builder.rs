@@ -20,6 +20,7 @@ pub struct Builder {
     pub(crate) spank: bool,
     pub(crate) slurmdbd: bool,
     pub(crate) backup: bool,
+    pub(crate) backup_conf: &'static str,
     pub(crate) slurmd: bool,
     pub(crate) wrapper: Vec<String>,
     pub(crate) controller_env: Vec<(String, String)>,
@@ -43,6 +44,7 @@ impl Builder {
             spank: false,
             slurmdbd: false,
             backup: false,
+            backup_conf: "etc/backup.conf",
             slurmd: true,
             wrapper: Vec::new(),
             controller_env: Vec::new(),
@@ -127,6 +129,12 @@ impl Builder {
     pub fn backup_controller(mut self) -> Self {
         self.backup = true;
         self.conf("SlurmctldTimeout=5")
+    }
+
+    /// Likewise, with `backup/` for its configuration folder, where there is no policy at first.
+    pub fn backup_with_own_folder(mut self) -> Self {
+        self.backup_conf = "backup/slurm.conf";
+        self.backup_controller()
     }
 
     /// Has Slurm log each finished job. See [`Cluster::completion_log`].

@@ -40,7 +40,7 @@ impl Controller<'_> {
         let plan = self.cluster.plan.lock().clone();
         let mut argv = Vec::new();
         if self.is_backup {
-            argv.push("SLURM_CONF=$D/etc/backup.conf".to_owned());
+            argv.push(format!("SLURM_CONF=$D/{}", plan.backup_conf));
             argv.push("NSS_WRAPPER_HOSTNAME=backup".to_owned());
         }
         argv.extend(plan.controller_env.iter().map(|(name, value)| match name.as_str() {

@@ -55,6 +55,10 @@ impl Cluster {
             fs::create_dir(self.path(name))?;
             set_mode(&self.path(name), if name == "work" { 0o1777 } else { 0o755 })?;
         }
+        fs::create_dir(self.path("backup"))?;
+        for name in ["gres.conf", "cgroup.conf"] {
+            symlink(format!("../etc/{name}"), self.path(&format!("backup/{name}")))?;
+        }
         for gpu in 0..GPU_FILES {
             symlink("/dev/null", self.path(&format!("dev/gpu{gpu}")))?;
         }
@@ -117,7 +121,7 @@ impl Cluster {
         }
         write("etc/slurm.conf", conf);
         if plan.backup {
-            write("etc/backup.conf", slurm_conf(&plan, &self.ports, "backup"));
+            write(plan.backup_conf, slurm_conf(&plan, &self.ports, "backup"));
         }
         write("etc/gres.conf", gres_conf(&plan));
         write("etc/passwd", plan.accounts.passwd_file("$D/work"));

@@ -86,7 +86,7 @@ pub enum Command {
         /// A .cfg or .json file
         file: PathBuf,
     },
-    /// Print usage, limits, verdict counts, timings and policy health as OpenMetrics text
+    /// Print usage, limits, verdict counts, timings and policy health for Prometheus
     Metrics,
     /// Lift every hold and cap of the plugin's, and keep people's own
     ///

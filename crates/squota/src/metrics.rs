@@ -1,4 +1,4 @@
-//! `squota metrics`: text that both OpenMetrics and Prometheus's older format accept.
+//! `squota metrics`: Prometheus's text format, which is what node_exporter's textfile collector reads.
 
 use std::fmt::Display;
 
@@ -73,7 +73,7 @@ fn render(metrics: &Metrics) -> String {
         text.family(name, "gauge", help);
         text.sample(name, "", value);
     }
-    text.family("verdicts", "counter", "Verdicts on submissions");
+    text.family("verdicts_total", "counter", "Verdicts on submissions");
     for (verdict, count) in &activity.verdicts {
         text.sample("verdicts_total", &format!("{{verdict=\"{verdict}\"}}"), count);
     }
@@ -85,12 +85,13 @@ fn render(metrics: &Metrics) -> String {
         ("panics", "Internal errors that the plugin recovered from", activity.panics),
         ("governor_passes", "Passes of the governor", activity.governor_passes),
     ] {
-        text.family(name, "counter", help);
-        text.sample(&format!("{name}_total"), "", count);
+        let name = format!("{name}_total");
+        text.family(&name, "counter", help);
+        text.sample(&name, "", count);
     }
     text.summary("hook_seconds", "Time spent on each submission", &activity.hook);
     text.summary("lock_seconds", "Each of the governor's holds on Slurm's locks", &activity.lock);
-    text.0 + "# EOF\n"
+    text.0
 }
 
 fn labels(row: &Row) -> String {

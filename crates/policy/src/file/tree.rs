@@ -45,7 +45,7 @@ pub fn from_toml<'a>(source: &'a Arc<Source>, findings: &mut Findings) -> Option
     let mut headers_hold = true;
     for error in errors {
         let span = error.span().unwrap_or_default();
-        let line = source.text()[source.line_span(source.line_of(span.start))].trim();
+        let line = source.text()[source.line_span(source.line_of(span.start))].trim_ascii();
         headers_hold &= !line.starts_with('[');
         let fault = findings.fault(source.place(span), error.message());
         let value = line.split_once('=').map_or("", |(_, value)| value.trim_start());
@@ -53,6 +53,8 @@ pub fn from_toml<'a>(source: &'a Arc<Source>, findings: &mut Findings) -> Option
             fault.help("put a name with a backslash in single quotes: 'DOMAIN\\name'");
         } else if line.contains(['“', '”', '‘', '’']) {
             fault.help("use straight quotes");
+        } else if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
+            fault.help("this line has a no-break or other special space; type a plain one");
         } else if value.starts_with(|c: char| c.is_ascii_digit()) {
             fault.help("write an amount as 4, \"64G\", \"500h\" or { soft = 2, hard = 4 }");
         } else if line.contains(['*', '@']) && !line.contains(['"', '\'']) {
@@ -106,7 +108,14 @@ pub fn from_json<'a>(source: &'a Arc<Source>, findings: &mut Findings) -> Option
         Ok(root) => Some(json_node(source, root, 0, findings)),
         Err(error) => {
             let at = source.line_span(error.line()).start + error.column().saturating_sub(1);
-            findings.fault(source.place(at..at + 1), json_cause(&error));
+            let at = source.text().floor_char_boundary(at);
+            let (before, rest) = source.text().split_at(at);
+            let fault = findings.fault(source.place(at..at + 1), json_cause(&error));
+            if rest.starts_with(['/', '#']) {
+                fault.help("JSON has no comments");
+            } else if rest.starts_with(['}', ']']) && before.trim_end().ends_with(',') {
+                fault.help("remove the comma after the last item");
+            }
             None
         }
     }

@@ -21,3 +21,9 @@ fn every_fault_has_its_line() {
     assert_fault(NAME, "{\n\"total\": {\"jobs\": 1", "quota.json:2: EOF");
     assert_fault(NAME, "[]", "expected a table");
 }
+
+#[test]
+fn what_other_formats_allow_is_named() {
+    crate::assert_fault("quota.json", "{\"total\": {\"jobs\": 4},\n}", "remove the comma");
+    crate::assert_fault("quota.json", "// limits\n{}", "JSON has no comments");
+}

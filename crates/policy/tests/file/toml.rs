@@ -124,6 +124,8 @@ fn each_common_slip_is_named() {
         ("[user.a]\non_limit = 'hold'", "top of the file"),
         ("notices = 'no'", "true or false"),
         ("[account.a]\n[account.A]", "account `a` has two entries"),
+        ("[total]\njobs\u{a0}= 4", "no-break"),
+        ("[total]\n\u{a0}\u{a0}jobs = 4", "no-break"),
         ("[account.'*']\nmembers = ['a']", "[account.NAME]"),
         ("account.x.default_for = 'a'\naccount.y.default_for = 'a'", "has the default account x"),
         ("[partition.gpu]\nuser.'*'.gpus = 2", "[[rule]]"),
