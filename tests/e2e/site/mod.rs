@@ -1,7 +1,10 @@
 //! What a production site has: backups, login nodes, directories, other Slurms and packages.
 
+mod backup;
 mod building;
 mod clients;
+mod directory;
+mod login;
 mod packages;
 
 use std::path::Path;
