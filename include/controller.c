@@ -68,9 +68,10 @@ bool sq_is_stopping(void)
 	return slurmctld_config.shutdown_time;
 }
 
+/* With slurmdbd the list of jobs is made early, and empty. That of partitions is made with them. */
 bool sq_has_loaded_jobs(void)
 {
-	return job_list;
+	return part_list;
 }
 
 bool sq_is_listed(void)
