@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-const SHIM: [&str; 10] = [
+const SHIM: [&str; 11] = [
     "allocation",
     "attach",
     "change",
     "cluster",
     "controller",
     "descriptor",
+    "identity",
     "record",
     "request",
     "update",

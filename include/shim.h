@@ -186,6 +186,21 @@ bool sq_update_releases(sq_descriptor *update);
 int64_t sq_update_extra_seconds(sq_descriptor *update, sq_job *job);
 uint32_t sq_update_merges_into(sq_descriptor *update, sq_job *job);
 
+/* identity.c */
+
+struct sq_identity {
+	/* NULL where Slurm carries no identity. */
+	const char *name;
+	uint32_t uid, gid, groups;
+	const uint32_t *gids;
+	/* NULL, or a name for each of `gids`. */
+	char *const *group_names;
+};
+
+struct sq_identity sq_identity_of_descriptor(sq_descriptor *descriptor);
+struct sq_identity sq_identity_of_job(sq_job *job);
+bool sq_uses_client_ids(void);
+
 /* record.c */
 
 enum sq_phase { SQ_PENDING, SQ_RUNNING, SQ_SUSPENDED, SQ_ENDED };

@@ -1,4 +1,4 @@
-//! Gets users' names and groups from the name service's cache into the engine.
+//! Gets users' names and groups from Slurm or the name service's cache into the engine.
 
 use std::time::Duration;
 
@@ -7,6 +7,8 @@ use quota_engine::Engine;
 use quota_engine::job::Owner;
 use quota_policy::Set;
 use quota_site::Directory;
+
+use crate::slurm::{Descriptor, Record};
 
 pub static DIRECTORY: Lazy<Directory> = Lazy::new(Directory::new);
 
@@ -24,8 +26,9 @@ impl Unnamed {
 
     /// Readies the engine for a job of this owner's, without waiting. One that names no account gets
     /// the policy's default, as it would have at submission.
-    pub fn introduce(&mut self, engine: &mut Engine, owner: &mut Owner) {
+    pub fn introduce(&mut self, engine: &mut Engine, owner: &mut Owner, job: Record) {
         if engine.identity(owner.uid).is_none() && !self.0.contains(&owner.uid) {
+            job.identity().into_iter().for_each(|carried| DIRECTORY.tell_of_job(carried));
             match DIRECTORY.get_owner(owner.uid) {
                 Some(identity) => engine.set_identities([identity]),
                 None => _ = self.0.insert(owner.uid),
@@ -45,6 +48,13 @@ impl Unnamed {
             identity.is_none()
         });
         engine.set_identities(learnt);
+    }
+}
+
+/// Takes the name and groups that a request carries, if it carries any.
+pub fn learn_from(descriptor: &Descriptor, engine: &mut Engine) {
+    if let Some(carried) = descriptor.identity() {
+        engine.set_identities([DIRECTORY.tell(carried)]);
     }
 }
 

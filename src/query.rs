@@ -8,6 +8,7 @@ use quota_protocol::token::Token;
 use quota_protocol::wire;
 
 use crate::names::{DIRECTORY, NAME_PATIENCE};
+use crate::plugin::policy::SOURCE;
 use crate::slurm::{Descriptor, Read, Refuse, Reply};
 use crate::state::State;
 use crate::tracker::Depth;
@@ -72,6 +73,11 @@ fn report(
         }
         (Query::Collect(ticket), _) => wire::message(previews::collect(ticket, caller)),
         (Query::Enforces, _) => wire::message(Ok(reporter.engine.enforces())),
+        (Query::Source, _) => {
+            let mut source = SOURCE.lock().clone();
+            source.unresolved.retain(|_| is_operator);
+            wire::message(Ok(source))
+        }
         (_, Some(cause)) => failure(format!("{}: {cause}", Token::BadPolicy)),
         (Query::Usage(selection), _) => wire::message(reporter.usage(selection)),
         (Query::Why(job), _) => wire::message(Ok(reporter.why(job))),

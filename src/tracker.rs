@@ -126,13 +126,13 @@ impl Tracker {
 
     pub fn component(&mut self, engine: &mut Engine, view: &View) -> Component {
         let mut component = view.component(engine.cluster());
-        self.unnamed.introduce(engine, &mut component.owner);
+        self.unnamed.introduce(engine, &mut component.owner, view.record);
         component
     }
 
     pub fn allocation(&mut self, engine: &mut Engine, view: &View, component: usize) -> Allocation {
         let mut given = view.allocation(component);
-        self.unnamed.introduce(engine, &mut given.owner);
+        self.unnamed.introduce(engine, &mut given.owner, view.record);
         given
     }
 

@@ -103,7 +103,11 @@ impl State {
             let mut shape = shape.to_vec();
             shape[component] = (update.component_over(view.record, self.engine.cluster()))
                 .map_err(|code| Reply::refuse(Refuse::As(code)))?;
-            self.tracker.unnamed.introduce(&mut self.engine, &mut shape[component].owner);
+            self.tracker.unnamed.introduce(
+                &mut self.engine,
+                &mut shape[component].owner,
+                view.record,
+            );
             return Ok(self.engine.judge_update(job, &shape));
         }
         let mut grown = self.engine.allocations(job).to_vec();

@@ -29,6 +29,7 @@ pub fn submit(slurm: Read, mut descriptor: Descriptor, caller: u32) -> Reply {
         let State { tracker, engine, .. } = &mut *state;
         tracker.read_again(slurm, engine);
     }
+    names::learn_from(&descriptor, &mut state.engine);
     if let Some(reply) = query::answer(&mut state, slurm, &descriptor, caller) {
         return reply;
     }

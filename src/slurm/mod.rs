@@ -8,6 +8,7 @@ mod cluster;
 mod controller;
 mod convert;
 mod descriptor;
+mod identity;
 mod locks;
 pub mod log;
 mod record;
@@ -18,8 +19,9 @@ pub mod site_plugin;
 
 pub use controller::{GLOBAL_FAULT, changes, config_folder, is_listed, now, state_folder};
 pub use descriptor::{Descriptor, Submission};
+pub use identity::uses_client_ids;
 pub use locks::{Read, Write, in_control, with_read_lock, with_write_lock};
-pub use record::{Phase, View, id_of};
+pub use record::{Phase, Record, View, id_of};
 pub use record_mut::RecordMut;
 pub use reply::{Refuse, Reply};
 

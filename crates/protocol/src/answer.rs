@@ -1,6 +1,7 @@
 //! The plugin's answers. They are also what `--json` prints, so a field keeps its name and meaning.
 
 use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 use quota_policy::Map;
 use quota_policy::limit::{Limit, PE_UNIT, Scope};
@@ -209,4 +210,17 @@ pub struct Timing {
     pub median: f64,
     pub p99: f64,
     pub longest: f64,
+}
+
+/// Where the controller in charge reads its policy.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Source {
+    pub host: String,
+    pub path: String,
+    /// The inode and date of the file's folder, by which another host tells that it shares it.
+    pub folder: Option<(u64, SystemTime)>,
+    /// Why the file is not the policy in force.
+    pub fault: Option<String>,
+    /// The first names in the policy that the controller's name service does not know.
+    pub unresolved: Vec<String>,
 }

@@ -23,6 +23,8 @@ pub enum Query {
     Metrics,
     /// By a `bool`: whether the plugin blocks or refuses jobs.
     Enforces,
+    /// By a `Source`.
+    Source,
 }
 
 /// With no user, group or account and not `all`, the caller.

@@ -38,7 +38,12 @@ pub fn query(rest: &str, from_operator: bool) -> Result<Query, String> {
             bound(partitions, "partitions")?;
         }
         Query::Rules { partitions, user: _ } => bound(partitions, "partitions")?,
-        Query::Why(_) | Query::Diff(_) | Query::Collect(_) | Query::Metrics | Query::Enforces => {}
+        Query::Why(_)
+        | Query::Diff(_)
+        | Query::Collect(_)
+        | Query::Metrics
+        | Query::Enforces
+        | Query::Source => {}
     }
     Ok(query)
 }

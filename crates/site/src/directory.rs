@@ -99,7 +99,7 @@ impl Directory {
     ///
     /// Its first group is the client's current one. After `sg` that hides the primary group, whose
     /// limits the user would escape, so the one that is known is kept for a while.
-    pub fn tell(&self, mut identity: Identity) {
+    pub fn tell(&self, mut identity: Identity) -> Arc<Identity> {
         let (mut state, uid) = (self.0.state.lock(), identity.user.id);
         let known = state.remembered.get(&uid).cloned();
         let seen = state.told.entry(uid).or_insert_with(Instant::now);
@@ -113,13 +113,20 @@ impl Directory {
             _ => *seen = Instant::now(),
         }
         identity.groups.get_mut(1..).unwrap_or_default().sort_by_key(|group| group.id);
-        let answered = state.entries.remove(&uid).is_some();
-        if answered || known.as_deref() != Some(&identity) {
+        state.entries.remove(&uid);
+        state.changes.remove(&uid);
+        known.filter(|known| **known == identity).unwrap_or_else(|| {
             let identity = Arc::new(identity);
             state.remembered.insert(uid, identity.clone());
-            state.changes.insert(uid, identity);
             state.learnt = true;
-        }
+            identity
+        })
+    }
+
+    /// Takes the identity that a job carries, which is no newer than what is remembered.
+    pub fn tell_of_job(&self, identity: Identity) {
+        let remembered = self.0.state.lock().remembered.get(&identity.user.id).cloned();
+        self.tell(remembered.map_or(identity, Arc::unwrap_or_clone));
     }
 
     /// With no waiting. While a user has jobs, what is remembered of them is kept up to date.
@@ -173,8 +180,14 @@ impl Directory {
     }
 
     pub(crate) fn remember(&self, identities: Vec<Arc<Identity>>) {
-        let by_uid = identities.into_iter().map(|identity| (identity.user.id, identity));
-        self.0.state.lock().remembered.extend(by_uid);
+        let mut state = self.0.state.lock();
+        for identity in identities {
+            // No look-up will bring this news.
+            if state.told.contains_key(&identity.user.id) {
+                state.changes.insert(identity.user.id, identity.clone());
+            }
+            state.remembered.insert(identity.user.id, identity);
+        }
     }
 
     pub(crate) fn remembered(&self) -> Vec<Arc<Identity>> {

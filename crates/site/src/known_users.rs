@@ -29,14 +29,14 @@ impl KnownUsers {
         Self { path, modified: None, unsaved: false, next_save: Instant::now() }
     }
 
-    /// Reads what another slurmctld has saved, and saves what this one has learnt.
-    pub fn exchange_with(&mut self, directory: &Directory) {
+    /// Reads what another slurmctld has saved, and saves what this one has learnt if it is in charge.
+    pub fn exchange_with(&mut self, directory: &Directory, in_charge: bool) {
         let modified = self.modified_on_disk();
         if std::mem::replace(&mut self.modified, modified) != modified {
             directory.remember(self.read().unwrap_or_default());
         }
         self.unsaved |= directory.has_learnt();
-        if self.unsaved && Instant::now() >= self.next_save {
+        if in_charge && self.unsaved && Instant::now() >= self.next_save {
             self.unsaved = state_file::replace(&self.path, &directory.remembered()).is_err();
             (self.modified, self.next_save) = (self.modified_on_disk(), Instant::now() + PAUSE);
         }

@@ -14,5 +14,6 @@ mod writers;
 pub use directory::{Directory, NoSuchUser, spawn_without_signals};
 pub use known_users::KnownUsers;
 pub use name_service::{NameService, look_up_user};
+pub use stamp::folder_stamp;
 pub use unresolved::Unresolved;
 pub use watch::{PolicyUpdate, PolicyWatch};

@@ -6,6 +6,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+/// The inode and date of the folder that holds this file, with links followed. Every host that
+/// shares the folder sees the same.
+pub fn folder_stamp(file: &Path) -> Option<(u64, SystemTime)> {
+    let file = file.canonicalize().unwrap_or_else(|_| file.to_owned());
+    let folder = file.parent()?;
+    let metadata = File::open(folder).and_then(|it| it.metadata()).or_else(|_| folder.metadata());
+    metadata.and_then(|it| Ok((it.ino(), it.modified()?))).ok()
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub struct Stamp {
     /// Also of a file that cannot be opened, so that touching it is a change.

@@ -95,7 +95,7 @@ impl PolicyWatch {
             unread: false,
             started: false,
             warned: false,
-            in_charge: true,
+            in_charge: false,
             good: None,
             had_policy: false,
             fault: None,
@@ -105,12 +105,8 @@ impl PolicyWatch {
         }
     }
 
-    pub fn poll(&mut self) -> Option<PolicyUpdate> {
-        self.poll_as(true)
-    }
-
     /// What has changed. Call it a few times a second; the first call always answers.
-    pub fn poll_as(&mut self, in_charge: bool) -> Option<PolicyUpdate> {
+    pub fn poll(&mut self, in_charge: bool) -> Option<PolicyUpdate> {
         let before = (self.policy(), self.fault.clone());
         let first = !std::mem::replace(&mut self.started, true);
         let was_in_charge = std::mem::replace(&mut self.in_charge, in_charge);
@@ -136,6 +132,12 @@ impl PolicyWatch {
             fault: self.fault.clone(),
             log: std::mem::take(&mut self.log),
         })
+    }
+
+    /// The file that is read, or that would be if there were one.
+    pub fn path(&self) -> &Path {
+        let present = self.paths.iter().zip(&self.seen).find(|(_, stamp)| !stamp.is_missing());
+        present.map_or(&self.paths[0], |(path, _)| path)
     }
 
     fn policy(&self) -> Option<Arc<Policy>> {

@@ -162,7 +162,7 @@ fn after_a_restart_what_the_service_no_longer_says_is_remembered_and_what_it_say
     let (service, before) = directory();
     service.set(7, Answer::InStaff);
     before.get(7, LONG).unwrap();
-    KnownUsers::new(folder.path()).exchange_with(&before);
+    KnownUsers::new(folder.path()).exchange_with(&before, true);
 
     for (answer, group) in [
         (Answer::NoSuchUser, "staff"),
@@ -172,7 +172,7 @@ fn after_a_restart_what_the_service_no_longer_says_is_remembered_and_what_it_say
     ] {
         let (service, after) = directory();
         service.set(7, answer);
-        KnownUsers::new(folder.path()).exchange_with(&after);
+        KnownUsers::new(folder.path()).exchange_with(&after, true);
         assert_eq!(after.get(7, LONG).unwrap().groups[0].name, group);
     }
 }
@@ -200,11 +200,11 @@ fn what_is_remembered_stands_in_for_a_look_up_that_hangs_and_not_for_a_slow_one(
     let folder = tempfile::tempdir().unwrap();
     let (_, before) = directory();
     let known = before.get(7, LONG);
-    KnownUsers::new(folder.path()).exchange_with(&before);
+    KnownUsers::new(folder.path()).exchange_with(&before, true);
 
     let (service, after) = directory();
     service.set(7, Answer::Hangs);
-    KnownUsers::new(folder.path()).exchange_with(&after);
+    KnownUsers::new(folder.path()).exchange_with(&after, true);
     assert_eq!(after.get(7, BRIEF), None);
     assert_eq!(after.get_owner(7), known);
     refresh_until(&after, || after.get(7, BRIEF) == known);
@@ -235,11 +235,10 @@ fn what_a_request_carries_replaces_the_name_service_and_sg_hides_no_primary_grou
         directory.get(7, LONG).unwrap().groups.iter().map(|group| group.id).collect::<Vec<_>>()
     };
     assert_eq!(told(&[1, 3, 2]), [1, 2, 3]);
-    assert_eq!(directory.take_changes()[0].user.name, "ann");
-
     assert_eq!(told(&[3, 2]), [1, 2, 3]);
-    assert_eq!(directory.take_changes(), []);
-
     assert_eq!(told(&[4, 2]), [4, 2]);
+
+    directory.tell_of_job(Identity::unknown(7));
+    assert_eq!(directory.get_owner(7).unwrap().user.name, "ann");
     assert_eq!(service.calls(), 0);
 }

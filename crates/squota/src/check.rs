@@ -17,12 +17,13 @@ use serde_json::json;
 use crate::diagnostics::{findings, render};
 use crate::output::{Output, Reported, to_stderr};
 use crate::show::{count, some_of};
-use crate::{names, slurm};
+use crate::{names, slurm, source};
 
 /// Past this many, one listing is quicker than reading a long `/etc/passwd` once for each.
 const MANY_NAMES: usize = 200;
 
 pub fn run(path: Option<PathBuf>, out: Output) -> Result<()> {
+    let is_default = path.is_none();
     let path = match path {
         Some(path) => path,
         None => {
@@ -30,7 +31,13 @@ pub fn run(path: Option<PathBuf>, out: Output) -> Result<()> {
                 slurm::conf_folder().context("no slurm.conf here: name the file to check")?;
             let Some(path) = file::find(&folder)? else {
                 let report = json!({"ok": true, "file": null, "errors": [], "warnings": [], "names_checked": false});
-                let text = "every partition is open to all, unless the controller has one";
+                let source = slurm::partitions().and_then(|_| source::ask().ok());
+                let text = match source
+                    .filter(|it| !source::seems_read(it, &folder.join(file::NAMES[0])))
+                {
+                    Some(source) => source::describe(&source),
+                    None => "every partition is open to all, unless the controller has one".into(),
+                };
                 return out.report(&report, |_| {
                     format!("{}: no policy file; {text}\n", folder.display())
                 });
@@ -41,7 +48,12 @@ pub fn run(path: Option<PathBuf>, out: Output) -> Result<()> {
     let file::Loaded { policy, mut warnings, texts, .. } = file::load(&path);
     let partitions = policy.as_ref().ok().and_then(|_| slurm::partitions());
     if let (Ok(policy), Some(partitions)) = (&policy, &partitions) {
-        warnings.extend(against_cluster(policy, &Finder::new(&texts), partitions));
+        let (finder, source) = (Finder::new(&texts), source::ask().unwrap_or_default());
+        warnings.extend(against_cluster(policy, &finder, partitions, &source.unresolved));
+        if is_default && source.folder.is_some() && !source::seems_read(&source, &path) {
+            let cause = format!("{}, not this file", source::describe(&source));
+            warnings.push(Fault::new(Place::file(&path), cause));
+        }
     }
     warnings.extend(closed_to_slurm_user(&texts).unwrap_or_default());
     let errors = policy.as_ref().err().map_or(&[][..], |faults| &faults.0);
@@ -85,7 +97,7 @@ fn closed_to_slurm_user(texts: &Texts) -> Option<Vec<Fault>> {
     if !Uid::effective().is_root() || folder != slurm::conf_folder()?.canonicalize().ok()? {
         return None;
     }
-    let user = User::from_name(&slurm::slurm_user()?).ok()??;
+    let user = User::from_name(&slurm::setting("SlurmUser")?).ok()??;
     let is_closed = |path: &&PathBuf| {
         let ids = [format!("--reuid={}", user.uid), format!("--regid={}", user.gid)];
         let mut test = Command::new("setpriv");
@@ -98,7 +110,12 @@ fn closed_to_slurm_user(texts: &Texts) -> Option<Vec<Fault>> {
 }
 
 /// Only warnings: the directory may be down, and a partition may be about to be added.
-fn against_cluster(policy: &Policy, finder: &Finder, known: &[String]) -> Vec<Fault> {
+fn against_cluster(
+    policy: &Policy,
+    finder: &Finder,
+    known: &[String],
+    unresolved: &[String],
+) -> Vec<Fault> {
     let mut people = policy.people();
     let mut partitions: Map<&str, Option<&Origin>> = Map::default();
     for rule in &policy.rules {
@@ -112,13 +129,19 @@ fn against_cluster(policy: &Policy, finder: &Finder, known: &[String]) -> Vec<Fa
 
     if people.len() > MANY_NAMES {
         let listed = names::listed();
-        people.retain(|who, _| !listed.contains(who));
+        people.retain(|who, _| !listed.contains(who) || unresolved.contains(&who.to_string()));
     }
     let mut warnings = Vec::new();
     for (who, origin) in people {
-        if let (Err(unknown), Who::User(name) | Who::Group(name)) = (names::exists(&who), &who) {
-            warnings.push(Fault::new(finder.find(name, origin), unknown.to_string()));
-        }
+        let (Who::User(name) | Who::Group(name)) = &who else { continue };
+        let cause = match names::exists(&who) {
+            Err(unknown) => unknown.to_string(),
+            Ok(()) if unresolved.contains(&who.to_string()) => {
+                format!("the controller does not know {who}, so that name matches nobody")
+            }
+            Ok(()) => continue,
+        };
+        warnings.push(Fault::new(finder.find(name, origin), cause));
     }
     let admitted = admitted(policy);
     for (name, origin) in partitions {

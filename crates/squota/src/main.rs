@@ -14,6 +14,7 @@ mod release;
 mod rule;
 mod show;
 mod slurm;
+mod source;
 
 use std::process::ExitCode;
 

@@ -3,6 +3,7 @@
 use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::Once;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
@@ -13,6 +14,8 @@ use quota_protocol::query::Query;
 use quota_protocol::wire;
 use serde::de::DeserializeOwned;
 use wait_timeout::ChildExt;
+
+use crate::output::to_stderr;
 
 /// Slurm's commands try a dead controller for some ten seconds, which `check` need not sit through.
 const OPTIONAL_PATIENCE: Duration = Duration::from_secs(2);
@@ -42,17 +45,32 @@ pub fn conf_folder() -> Option<PathBuf> {
 }
 
 /// As this host's `slurm.conf` has it, which needs no controller.
-pub fn slurm_user() -> Option<String> {
+pub fn setting(name: &str) -> Option<String> {
     let conf = fs::read(conf_file()?).ok()?;
     String::from_utf8_lossy(&conf).lines().rev().find_map(|line| {
         let (key, value) = line.split('#').next()?.split_once('=')?;
-        key.trim().eq_ignore_ascii_case("SlurmUser").then(|| value.trim().to_owned())
+        key.trim().eq_ignore_ascii_case(name).then(|| value.trim().to_owned())
     })
+}
+
+/// job_submit/throttle counts every request that reaches it, and a query is one.
+fn warn_of_throttle(plugins: &str) {
+    static ONCE: Once = Once::new();
+    let mut from_throttle = plugins.split([' ', ',', '/']).skip_while(|name| *name != "throttle");
+    if from_throttle.any(|name| name == "quota") {
+        ONCE.call_once(|| {
+            to_stderr(
+                "squota: warning: JobSubmitPlugins lists throttle before quota, so each query uses \
+                 up one of your jobs_per_user_per_hour; your administrator can list quota first\n",
+            );
+        });
+    }
 }
 
 /// Asks the plugin, with a job that is never created.
 pub fn ask<T: DeserializeOwned>(query: &Query) -> Result<T> {
     let script = wire::script(query)?;
+    warn_of_throttle(&setting("JobSubmitPlugins").unwrap_or_default());
     let mut sbatch = command("sbatch")?;
     sbatch.args(["--test-only", "--time=1", "--job-name=squota", "--chdir=/", "--export=NONE"]);
     let mut child = sbatch.stdin(Stdio::piped()).spawn().context("cannot run sbatch")?;
@@ -65,6 +83,8 @@ pub fn ask<T: DeserializeOwned>(query: &Query) -> Result<T> {
     reached_controller(&output)?;
     let config = run("scontrol", &["show", "config"])?;
     let plugins = config.lines().find_map(|line| line.strip_prefix("JobSubmitPlugins"));
+    // A configless host may have no slurm.conf to have told us.
+    warn_of_throttle(plugins.unwrap_or_default());
     let mut plugins = plugins.unwrap_or_default().split([' ', ',', '/']);
     if !plugins.any(|plugin| plugin == "quota") {
         bail!(NoPlugin);

@@ -18,7 +18,7 @@ fn two_controllers(on_backup: Option<&str>) -> Cluster {
 #[track_caller]
 fn assert_limit(cluster: &Cluster, limit: u32) {
     let refusal = cluster.user("alice").sbatch("-n8").refused("QuotaUserCpus");
-    refusal.says(&format!("the hard limit is {limit} "));
+    refusal.says(&format!("alice is {limit} ("));
 }
 
 fn newest_policy_binds_at_each_takeover(on_backup: Option<&str>, cause: &str) {

@@ -27,7 +27,7 @@ fn names_that_the_controller_cannot_resolve_are_logged_once_and_check_says_so() 
     assert_eq!(cluster.log().matches("does not know alice").count(), 1);
 
     // This name service says "no such user" with ENOENT, which is an answer and no outage.
-    cluster.user("alice").sbatch("-n8").refused("QuotaUserCpus").says("the hard limit is 4");
+    cluster.user("alice").sbatch("-n8").refused("QuotaUserCpus").says("is 4 (quota.toml:3)");
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod clients;
 mod directory;
 mod login;
 mod packages;
+mod policy_file;
 
 use std::path::Path;
 use std::process::Command;

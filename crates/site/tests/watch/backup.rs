@@ -25,7 +25,7 @@ impl Site {
         site.write_dated("quota.toml", 1, hours_ago(2));
         own.into_iter().for_each(|(limit, at)| site.write_dated("backup/quota.toml", limit, at));
         let mut backup = PolicyWatch::new(&site.path("backup"), &site.path("state"));
-        backup.poll_as(false);
+        backup.poll(false);
         assert_eq!(fs::read_dir(site.path("state")).unwrap().count(), 0, "a standby saves nothing");
         let (primary, _) = site.start();
         (site, primary, backup)
@@ -37,11 +37,11 @@ fn a_backup_with_an_old_file_or_none_has_the_newest_policy_at_each_takeover() {
     for (own, cause) in [(None, "has gone"), (Some((9, hours_ago(3))), "is older than")] {
         let (site, mut primary, mut backup) = Site::with_backup(own);
         for limit in [1, 2] {
-            let takeover = backup.poll_as(true).unwrap();
+            let takeover = backup.poll(true).unwrap();
             assert_eq!(jobs(&takeover), format!("{limit} at quota.toml:1"));
             assert!(takeover.fault.unwrap().contains(cause));
 
-            backup.poll_as(false);
+            backup.poll(false);
             site.write("quota.toml", &format!("total.jobs = {}", limit + 1));
             next(&mut primary);
         }
@@ -51,16 +51,16 @@ fn a_backup_with_an_old_file_or_none_has_the_newest_policy_at_each_takeover() {
 #[test]
 fn the_same_text_in_another_folder_is_no_fault_whatever_its_date() {
     let (_site, _, mut backup) = Site::with_backup(Some((1, hours_ago(3))));
-    assert!(backup.poll_as(true).is_none_or(|update| update.fault.is_none()));
+    assert!(backup.poll(true).is_none_or(|update| update.fault.is_none()));
 }
 
 #[test]
 fn a_newer_file_on_the_backup_wins_and_binds_the_primary_when_it_returns() {
     let (site, _, mut backup) = Site::with_backup(Some((5, hours_ago(1))));
-    backup.poll_as(false);
+    backup.poll(false);
     assert_eq!(jobs(&site.start().1), "1 at quota.toml:1");
 
-    backup.poll_as(true);
+    backup.poll(true);
     let (mut primary, back) = site.start();
     assert_eq!(jobs(&back), "5 at quota.toml:1");
     assert!(back.fault.unwrap().contains("touch this one"));
@@ -84,7 +84,7 @@ fn a_date_in_the_future_does_not_outrank_later_edits() {
     let (site, _, mut backup) = Site::with_backup(None);
     site.write_dated("quota.toml", 2, SystemTime::now() + Duration::from_secs(86_400));
     site.start();
-    assert_eq!(jobs(&backup.poll_as(true).unwrap()), "2 at quota.toml:1");
+    assert_eq!(jobs(&backup.poll(true).unwrap()), "2 at quota.toml:1");
 
     site.write_dated("backup/quota.toml", 3, SystemTime::now());
     assert_eq!(jobs(&next(&mut backup)), "3 at quota.toml:1");

@@ -46,7 +46,7 @@ impl Site {
 
     fn start(&self) -> (PolicyWatch, PolicyUpdate) {
         let mut watch = PolicyWatch::new(self.0.path(), &self.path("state"));
-        let first = watch.poll().expect("the first poll answers");
+        let first = watch.poll(true).expect("the first poll answers");
         (watch, first)
     }
 }
@@ -60,7 +60,7 @@ fn next(watch: &mut PolicyWatch) -> PolicyUpdate {
 fn next_as(watch: &mut PolicyWatch, in_charge: bool) -> PolicyUpdate {
     let deadline = Instant::now() + Duration::from_secs(30);
     loop {
-        if let Some(update) = watch.poll_as(in_charge) {
+        if let Some(update) = watch.poll(in_charge) {
             return update;
         }
         assert!(Instant::now() < deadline, "no update");
@@ -131,7 +131,7 @@ fn touching_a_faulty_file_has_it_tried_and_reported_again() {
     let (site, mut watch) = Site::running();
     site.write("quota.toml", "total.job = 2");
     let fault = next(&mut watch).fault.unwrap();
-    assert!(watch.poll().is_none());
+    assert!(watch.poll(true).is_none());
 
     site.date("quota.toml", SystemTime::now());
     assert_eq!(next(&mut watch).fault.unwrap(), fault);
@@ -175,7 +175,7 @@ fn a_file_that_was_finished_while_the_controller_was_down_is_read() {
     let (site, mut watch) = Site::running();
     let mut file = File::create(site.path("quota.toml")).unwrap();
     file.write_all(b"total.jobs = 2").unwrap();
-    assert!(watch.poll().is_none());
+    assert!(watch.poll(true).is_none());
     assert!(site.path("state/quota.being-written").exists());
     drop(watch);
     file.write_all(b"0").unwrap();
@@ -191,7 +191,7 @@ fn a_writer_is_waited_for_across_a_restart_until_it_closes_the_file() {
     let (site, mut watch) = Site::running();
     let mut file = File::create(site.path("quota.toml")).unwrap();
     file.write_all(b"total.jobs = 2").unwrap();
-    assert!(watch.poll().is_none());
+    assert!(watch.poll(true).is_none());
 
     let (mut watch, _) = site.start();
     let waiting = next(&mut watch);

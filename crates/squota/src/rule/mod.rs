@@ -4,7 +4,7 @@ mod edit;
 mod locked;
 mod text;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use quota_policy::file::{self, Format, Texts, amount, nearest};
@@ -17,7 +17,7 @@ use serde::Serialize;
 use crate::cli::RuleTarget;
 use crate::diagnostics::sound;
 use crate::output::{Output, to_stderr};
-use crate::{names, show, slurm};
+use crate::{names, show, slurm, source};
 use edit::{Change, Settings};
 use locked::LockedFile;
 
@@ -69,6 +69,12 @@ fn add_setting(settings: &mut Settings, word: &str) -> Result<()> {
 
 fn apply(target: &RuleTarget, change: &Change, out: Output) -> Result<()> {
     let path = policy_path(target)?;
+    let misgiving = if target.file.is_none() { check_source(&path, target)? } else { None };
+    ensure!(
+        Format::of(&path) == Format::Toml,
+        "only TOML can be edited: convert it first, with `squota convert {}`",
+        path.display()
+    );
     let users: Vec<_> = target.users.iter().map(|word| Who::from(word.trim())).collect();
     // Tried again if somebody saves the file from an editor meanwhile.
     let effect = loop {
@@ -82,11 +88,12 @@ fn apply(target: &RuleTarget, change: &Change, out: Output) -> Result<()> {
         let new = sound(&loaded)?;
 
         let preview = target.file.is_none().then(|| slurm::preview(loaded.texts));
-        let doubts = match (&preview, change) {
+        let mut doubts = match (&preview, change) {
             (Some(Err(error)), _) => vec![format!("{error:#}")],
             (Some(Ok(_)), Change::Set(_)) => unknown_names(&users, &target.partition),
             _ => Vec::new(),
         };
+        doubts.extend(misgiving.clone().filter(|it| !doubts.contains(it)));
         let preview = preview.and_then(Result::ok);
         // Against the file, which another admin's edit may have put ahead of the plugin.
         let locked_out = lockouts(&old, &new, names::identity);
@@ -117,19 +124,31 @@ fn apply(target: &RuleTarget, change: &Change, out: Output) -> Result<()> {
 }
 
 fn policy_path(target: &RuleTarget) -> Result<PathBuf> {
-    let path = match &target.file {
-        Some(path) => path.clone(),
-        None => {
-            let folder = slurm::conf_folder().context("no slurm.conf here; set SLURM_CONF")?;
-            file::find(&folder)?.unwrap_or_else(|| folder.join(file::NAMES[0]))
-        }
+    if let Some(path) = &target.file {
+        return Ok(path.clone());
+    }
+    let folder = slurm::conf_folder().context("no slurm.conf here; set SLURM_CONF")?;
+    Ok(file::find(&folder)?.unwrap_or_else(|| folder.join(file::NAMES[0])))
+}
+
+/// Fails if the controller reads another file. Returns a doubt that `--force` overrides.
+fn check_source(path: &Path, target: &RuleTarget) -> Result<Option<String>> {
+    let source = match source::ask() {
+        Ok(source) => source,
+        Err(error) => return Ok(Some(format!("{error:#}"))),
+    };
+    let is_read = if target.dry_run {
+        source::seems_read(&source, path)
+    } else {
+        source::is_read(&source, path)?
     };
     ensure!(
-        Format::of(&path) == Format::Toml,
-        "only TOML can be edited: convert it first, with `squota convert {}`",
+        is_read,
+        "{}, not this host's {}; nothing was changed (run this there, or give --file)",
+        source::describe(&source),
         path.display()
     );
-    Ok(path)
+    Ok(source.fault.map(|fault| format!("the edit would replace the policy in force: {fault}")))
 }
 
 fn unknown_names(users: &[Who], partitions: &[String]) -> Vec<String> {
