@@ -3,7 +3,7 @@
 //! It holds the files' own text, so that messages still name the right file and line.
 
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{SystemTime, UNIX_EPOCH};
 use std::{fs, io};
 
 use quota_policy::file::Texts;
@@ -18,7 +18,7 @@ const VERSION: u32 = 1;
 struct Saved<T> {
     version: u32,
     policy: T,
-    /// When the admin wrote the policy. Without it, the copy's own date stands in.
+    /// When the admin wrote the policy. A copy without it may be a standby's, so any file beats it.
     written: Option<SystemTime>,
 }
 
@@ -41,13 +41,12 @@ impl LastGood {
 
     /// The policy, and when it was written.
     pub fn read(&mut self) -> io::Result<Option<(Texts, SystemTime)>> {
-        let stamp = *self.known.insert(Stamp::of(&self.path));
-        if stamp.is_missing() {
+        if self.known.insert(Stamp::of(&self.path)).is_missing() {
             return Ok(None);
         }
         match serde_json::from_slice::<Saved<serde_json::Value>>(&fs::read(&self.path)?)? {
             Saved { version: VERSION, policy, written } => {
-                Ok(Some((serde_json::from_value(policy)?, written.unwrap_or(stamp.modified()))))
+                Ok(Some((serde_json::from_value(policy)?, written.unwrap_or(UNIX_EPOCH))))
             }
             Saved { version, .. } => Err(io::Error::other(format!("it is of version {version}"))),
         }

@@ -91,13 +91,12 @@ fn a_date_in_the_future_does_not_outrank_later_edits() {
 }
 
 #[test]
-fn a_copy_with_no_date_in_it_is_as_new_as_its_file() {
+fn a_copy_with_no_date_in_it_loads_and_yields_to_any_file() {
     let site = Site::new();
-    site.write_dated("quota.toml", 9, hours_ago(1));
     let policy = r#"{"root":"/etc/quota.toml","files":{"/etc/quota.toml":"total.jobs = 1"}}"#;
     site.write("state/quota.last-good", &format!(r#"{{"version":1,"policy":{policy}}}"#));
     assert_eq!(jobs(&site.start().1), "1 at quota.toml:1");
 
-    site.date("state/quota.last-good", hours_ago(2));
+    site.write_dated("quota.toml", 9, hours_ago(1));
     assert_eq!(jobs(&site.start().1), "9 at quota.toml:1");
 }
