@@ -4,6 +4,7 @@
 mod backfill;
 mod by_slurm;
 mod charges;
+mod checker;
 mod fairness;
 mod faults;
 mod holding;

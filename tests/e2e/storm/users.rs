@@ -1,13 +1,16 @@
 //! What a user of the storm does.
 
 use std::collections::BTreeMap;
+use std::sync::RwLock;
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
 use fastrand::Rng;
-use quota_sandbox::{QueueEntry, User};
+use quota_sandbox::User;
 
-const SHAPES: [&str; 12] = [
+use crate::checker::Snapshot;
+
+const SHAPES: [&str; 14] = [
     "",
     "-n2",
     "-n5",
@@ -18,11 +21,13 @@ const SHAPES: [&str; 12] = [
     "-N1-2 --exclusive",
     "-p batch,gpu -n2",
     "-p gpu,batch -N1-2",
-    "-p gpu --gres=gpu:1 -J gpus=1",
-    "-p gpu --gres=gpu:1 -J gpus=1 -N1-2",
+    "-p gpu --gres=gpu:1",
+    "-p gpu --gres=gpu:1 -N1-2",
+    "-p gpu --gres=gpu:1 --exclusive",
+    "-p gpu --gpus=2 -N1",
 ];
 
-const UPDATES: [&str; 16] = [
+const RESIZES: [&str; 9] = [
     "NumCPUs=6",
     "NumTasks=4",
     "NumNodes=1",
@@ -32,6 +37,9 @@ const UPDATES: [&str; 16] = [
     "MinCPUsNode=5",
     "NumTasks=1 CPUsPerTask=7 TimeMin=999",
     "Partition=gpu",
+];
+
+const UPDATES: [&str; 7] = [
     "Partition=batch,gpu",
     "Account=lab",
     "Account=shop",
@@ -45,17 +53,15 @@ const UPDATES: [&str; 16] = [
 /// would keep everybody at `submitted`, and no array would get in.
 const BUSY: usize = 6;
 
-const PATIENCE_FOR_NODES: Duration = Duration::from_secs(15);
+/// Slurm writes the throttle, and only then refuses the update, without asking the plugin.
+const LIFT_THROTTLE: &str =
+    "seq 10 | xargs -I@ scontrol update job=ID ArrayTaskThrottle=0 AdminComment=x";
 
 /// Counts of what users tried.
 #[derive(Default)]
 pub struct Diary {
     /// For each kind of command, how many were run and how many succeeded.
     commands: BTreeMap<&'static str, (usize, usize)>,
-    /// By the id of the job, array or heterogeneous job.
-    aimed_at: BTreeMap<String, usize>,
-    /// Since when each job has waited for nothing but nodes.
-    waiting: BTreeMap<String, Instant>,
 }
 
 impl Diary {
@@ -64,19 +70,11 @@ impl Diary {
             let sum = self.commands.entry(kind).or_default();
             *sum = (sum.0 + tried, sum.1 + done);
         }
-        self.aimed_at = other.aimed_at.into_iter().fold(self.aimed_at, |mut all, (id, count)| {
-            *all.entry(id).or_default() += count;
-            all
-        });
         self
     }
 
-    pub fn commands_aimed_at(&self, family: &str) -> usize {
-        self.aimed_at.get(family).copied().unwrap_or(0)
-    }
-
     /// Also leaves the command and its answer in `work/commands`.
-    fn run(&mut self, user: &User, kind: &'static str, target: Option<&str>, line: &str) {
+    fn run(&mut self, user: &User, kind: &'static str, line: &str) {
         let logged = format!(
             "said=$({{ {line}; }} 2>&1); code=$?; umask 0; \
              echo $(date +%T.%3N) $USER \"{line}:\" $said >>commands; exit $code"
@@ -84,9 +82,6 @@ impl Diary {
         let done = user.run(&logged).success();
         let counts = self.commands.entry(kind).or_default();
         *counts = (counts.0 + 1, counts.1 + usize::from(done));
-        if let Some(target) = target {
-            *self.aimed_at.entry(family(target).to_owned()).or_default() += 1;
-        }
     }
 }
 
@@ -106,30 +101,38 @@ fn pick<'a>(rng: &mut Rng, choices: &[&'a str]) -> &'a str {
     choices[rng.usize(..choices.len())]
 }
 
-pub fn act_until(end: Instant, user: &User, seed: u64) -> Diary {
+/// Acts under a read lock on `end`, so that whoever takes the write lock makes a lull.
+pub fn act_until(end: &RwLock<Instant>, user: &User, seed: u64) -> Diary {
     let (mut rng, mut diary) = (Rng::with_seed(seed), Diary::default());
-    while Instant::now() < end {
+    loop {
+        let end = end.read().unwrap();
+        if Instant::now() >= *end {
+            return diary;
+        }
         // A generator for each command keeps the later ones the same whatever the queue held.
         act(user, &mut rng.fork(), &mut diary);
-        if rng.u8(..16) == 0 {
-            give_up_on_hopeless_jobs(user, &mut diary);
-        }
+        drop(end);
         thread::sleep(Duration::from_millis(rng.u64(..250)));
     }
-    diary
 }
 
 fn act(user: &User, rng: &mut Rng, diary: &mut Diary) {
     let adds_jobs = rng.u8(..16) == 0 || user.squeue("--me -h -r").stdout.lines().count() <= BUSY;
-    let (kind, states, command) = match rng.u8(if adds_jobs { 0 } else { 9 }..20) {
+    let resize = |change| {
+        let comment = Snapshot::RESIZED;
+        format!("scontrol update job=ID Comment={comment} && scontrol update job=ID {change}")
+    };
+    let (kind, states, command) = match rng.u8(if adds_jobs { 0 } else { 9 }..22) {
         0..9 => return submit(user, rng, diary),
         9 => ("cancel", "PD,R", "scancel ID".to_owned()),
-        10..14 => ("update", "PD", format!("scontrol update job=ID {}", pick(rng, &UPDATES))),
-        14 => ("shrink", "R", "scontrol update job=ID NumNodes=1".to_owned()),
+        10 | 11 => ("resize", "PD", resize(pick(rng, &RESIZES))),
+        12 | 13 => ("update", "PD", format!("scontrol update job=ID {}", pick(rng, &UPDATES))),
+        14 => ("shrink", "R", resize("NumNodes=1")),
         15 => ("hold", "PD", "scontrol hold ID".to_owned()),
         16 | 17 => {
             ("release", "PD", "scontrol release ID; scontrol update job=ID StartTime=now".into())
         }
+        18 | 19 => return lift_throttle(user, rng, diary),
         _ => {
             let verb = pick(rng, &["requeue", "requeue", "requeuehold"]);
             (
@@ -141,7 +144,14 @@ fn act(user: &User, rng: &mut Rng, diary: &mut Diary) {
     };
     if let Some(id) = own_job(user, rng, states) {
         let id = if rng.bool() { family(&id) } else { &id };
-        diary.run(user, kind, Some(id), &command.replace("ID", id));
+        diary.run(user, kind, &command.replace("ID", id));
+    }
+}
+
+fn lift_throttle(user: &User, rng: &mut Rng, diary: &mut Diary) {
+    let listing = user.squeue("--me -h -t PD -o %i").stdout;
+    if let Some(array) = rng.choice(Vec::from_iter(listing.lines().filter(|id| id.contains('_')))) {
+        diary.run(user, "lift-throttle", &LIFT_THROTTLE.replace("ID", family(array)));
     }
 }
 
@@ -152,11 +162,18 @@ fn own_job(user: &User, rng: &mut Rng, states: &str) -> Option<String> {
 }
 
 fn submit(user: &User, rng: &mut Rng, diary: &mut Diary) {
-    let common = format!("-o /dev/null -t5 -A {}", pick(rng, &["lab", "shop"]));
-    let (shape, seconds) = (pick(rng, &SHAPES), rng.u8(1..4));
+    // Far enough apart that some jobs may use a share that is set aside, and others may not.
+    let minutes = pick(rng, &["3", "10", "10", "60"]);
+    let common = format!("-o /dev/null -t{minutes} -A {}", pick(rng, &["lab", "shop"]));
+    let (mut shape, seconds) = (pick(rng, &SHAPES), rng.u8(1..4));
     let (kind, more) = match rng.u8(..16) {
         0..3 => ("array", format!("-a 1-{}{}", rng.u8(2..7), pick(rng, &["", "%2", "%4"]))),
-        3 | 4 => ("heterogeneous", format!(": {common} -J nap {}", pick(rng, &SHAPES[..5]))),
+        // Slurm accepts components that need the same nodes, and never starts them. These do not.
+        3 | 4 => {
+            let gpu = "-p gpu --gres=gpu:1";
+            shape = pick(rng, &["", "-n2", "-N2 -n4", "-N1-2", gpu]);
+            ("heterogeneous", format!(": {common} -J nap {}", pick(rng, &["", "-n5", "-c3", gpu])))
+        }
         5 | 6 => {
             let condition = pick(rng, &["afterany", "afterok", "after"]);
             let other = own_job(user, rng, "PD,R");
@@ -169,45 +186,5 @@ fn submit(user: &User, rng: &mut Rng, diary: &mut Diary) {
         8 => ("test-only", "--test-only".to_owned()),
         _ => ("plain", String::new()),
     };
-    diary.run(user, kind, None, &format!("sbatch {common} {shape} {more} nap {seconds}"));
-}
-
-/// Lifts the owner's hold or delay, or cancels a job that an update has left unable to run.
-pub fn stop_holding_back(owner: &User, job: &QueueEntry, diary: &mut Diary) {
-    let id = &job.id;
-    let command = match job.reason.as_str() {
-        "BeginTime" => format!("scontrol update job={id} StartTime=now"),
-        "BadConstraints" | "PartitionConfig" | "PartitionNodeLimit" => {
-            format!("scancel {}", family(id))
-        }
-        reason if reason == "JobHeldUser" || reason.contains("requeued") => {
-            format!("scontrol release {id}")
-        }
-        // Slurm applied a part of an update, and no wait would make room for the result.
-        reason if reason.ends_with("TooLarge") => {
-            return diary.run(owner, "too-large", None, &format!("scancel {}", family(id)));
-        }
-        _ => return,
-    };
-    diary.run(owner, "tidy", Some(id), &command);
-}
-
-/// Slurm accepts a heterogeneous job whose components want the same nodes, and keeps those nodes for
-/// it for ever. It also keeps a job of several partitions that an update has made impossible.
-pub fn give_up_on_hopeless_jobs(user: &User, diary: &mut Diary) {
-    let listing = user.squeue("--me -h -t PD -o '%i %r'").stdout;
-    let jobs = listing.lines().filter_map(|line| line.split_once(' '));
-    let leaders = jobs.map(|(id, reason)| (id.trim_end_matches("+0"), reason));
-    let leaders = leaders.filter(|(id, _)| !id.contains(['+', '[']));
-    // Without slurmdbd, 23.11 now and then gives any job the last of these.
-    let for_nodes = ["None", "Priority", "Resources", "InvalidAccount"];
-    let waiting = leaders.filter(|(_, reason)| for_nodes.contains(reason));
-    let before = std::mem::take(&mut diary.waiting);
-    for (id, _) in waiting {
-        let since = before.get(id).copied().unwrap_or_else(Instant::now);
-        diary.waiting.insert(id.to_owned(), since);
-        if since.elapsed() > PATIENCE_FOR_NODES {
-            diary.run(user, "give-up", None, &format!("scancel {id}"));
-        }
-    }
+    diary.run(user, kind, &format!("sbatch {common} {shape} {more} nap {seconds}"));
 }

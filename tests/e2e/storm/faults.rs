@@ -1,0 +1,87 @@
+//! Each of the storm's checks, shown a cluster that fails it.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use quota_sandbox::{Cluster, faulty_plugin};
+
+use super::site::{self, LIMITS};
+use super::watch::{self, Watch};
+use crate::checker::{Excuse, Snapshot};
+
+fn faults(cluster: &Cluster) -> Vec<String> {
+    watch::faults(&Snapshot::take(cluster, &LIMITS), &cluster.log())
+}
+
+#[test]
+fn every_limit_is_seen_passed_under_audit() {
+    let cluster = site::plan("audit").start();
+    let batch = ["-N4 -n16", "-N2 -n8", "-N2 -n8"];
+    // The first asks for one GPU, and is given two.
+    let gpu = ["-p gpu --gres=gpu:1 --exclusive", "-p gpu --gpus=1", "-p gpu --gres=gpu:1"];
+    for options in batch.into_iter().chain(gpu) {
+        cluster.user("alice").sbatch(&format!("-A lab {options}")).accepted();
+    }
+    cluster.wait_until("all of them run", || cluster.count("RUNNING") == 6);
+
+    let mut live = Watch::new(&cluster);
+    live.look();
+    assert_eq!(live.peaks.amounts(), [42, 16, 6, 42, 11, 6, 42, 11, 3, 4, 4]);
+    assert_eq!(live.peaks.passed().len(), LIMITS.len());
+
+    // The log is in whole seconds.
+    sleep(Duration::from_secs(1));
+    cluster.cancel_all();
+    let mut logged = Watch::new(&cluster);
+    logged.read_logs();
+    assert_eq!(logged.peaks.amounts(), [42, 16, 6, 42, 11, 6, 42, 11, 3, 0, 0]);
+}
+
+#[test]
+fn a_job_that_fits_and_waits_is_a_fault_unless_a_share_is_set_aside() {
+    // Stricter than the limits that the checker knows.
+    let cluster = site::plan("hold").policy("on_limit = 'hold'\nuser.alice.jobs = 1").start();
+    let submit = |options| cluster.user("alice").sbatch(options).accepted();
+    submit("-n6 -t20").wait_for_state("RUNNING");
+    submit("-n8 -t20");
+
+    let long = submit("-n5 -t50");
+    long.wait_for_reason("QuotaUserJobs");
+    let snapshot = Snapshot::take(&cluster, &LIMITS);
+    let idling = Vec::from_iter(snapshot.idling().into_iter().map(|(job, why)| (job.id(), why)));
+    assert_eq!(idling, [(long.id.as_str(), Some(Excuse::ShareSetAside))]);
+    long.cancel();
+
+    let short = submit("-n5 -t2");
+    short.wait_for_reason("QuotaUserJobs");
+    let fault = format!("job {short} fits its limits and idle nodes, and waits");
+    assert_eq!(faults(&cluster), [fault]);
+}
+
+#[test]
+fn an_administrators_hold_and_a_marker_are_faults() {
+    let cluster = site::plan("hold").plugin(false).start();
+    let [held, marked] = ["--begin=tomorrow", "--hold"]
+        .map(|options| cluster.user("alice").sbatch(options).accepted());
+    assert_eq!(faults(&cluster), [""; 0]);
+
+    cluster.admin().scontrol(&format!("hold {held}")).succeeded();
+    let marker = "AdminComment='[quota:1 waived=0]'";
+    cluster.admin().scontrol(&format!("update job={marked} {marker}")).succeeded();
+
+    assert_eq!(
+        faults(&cluster),
+        [format!("job {held} is left JobHeldAdmin"), format!("job {marked} has a stale marker")]
+    );
+}
+
+#[test]
+fn a_panic_is_a_fault() {
+    let cluster = site::plan("hold").plugin_file(faulty_plugin()).start();
+    assert_eq!(faults(&cluster), [""; 0]);
+
+    cluster.write("state/quota-panic-hook", "");
+    cluster.user("alice").sbatch("").failed();
+
+    cluster.wait_until("the panic is seen", || faults(&cluster).concat().contains("panic"));
+}
