@@ -5,6 +5,7 @@ mod backfill;
 mod by_slurm;
 mod charges;
 mod checker;
+mod differential;
 mod fairness;
 mod faults;
 mod holding;
