@@ -1,28 +1,24 @@
-//! Reads the plugin's charges from its refusals, and Slurm's allocations from `scontrol`.
+//! Runs a request as alice, and reads its size from Slurm and from `squota`.
 
+use std::collections::BTreeMap;
+use std::fmt;
 use std::time::{Duration, Instant};
 
-use quota_sandbox::{Cluster, Job, Output, User};
+use fastrand::Rng;
+use quota_sandbox::{Cluster, Job, Output};
+use serde_json::Value;
 
+use super::requests::THEN;
 use super::sites::Site;
+use crate::checker::Record;
 
-/// An amount of each of [`MEASURES`].
-pub type Amounts = [u64; 5];
+/// By the name of the limit. Memory is in MiB.
+pub type Amounts = BTreeMap<&'static str, u64>;
 
-pub const MEASURES: [&str; 5] = ["nodes", "cpus", "memory", "gpus", "cpu_seconds"];
-pub const NODES: usize = 0;
-pub const MEMORY: usize = 2;
-pub const SECONDS: usize = 4;
-
-/// For each measure, a limit far above any real job's use, and a request for exactly that much.
-/// It is refused as soon as alice has anything else, and the refusal says how much she has.
-const PROBES: [(&str, &str); 5] = [
-    ("1000", "-N1000 -t1 --mem=1"),
-    ("60000", "-N1 -n60000 -t1 --mem=1"),
-    ("'100T'", "-N1 -t1 --mem=100T"),
-    ("10000", "-N1 -t1 --mem=1 --gres=gpu:10000"),
-    ("360000000", "-N1 -n6000 -t1000 --mem=1"),
-];
+/// `squota` shows usage only where there is a limit.
+const ROOMY: &str = "on_limit = 'hold'
+user.alice = { cpus = 9000, nodes = 9000, gpus = 9000, memory = '9000G' }
+";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tool {
@@ -30,122 +26,141 @@ pub enum Tool {
     Salloc,
 }
 
+pub struct Request {
+    pub tool: Tool,
+    /// Its options, and any updates to the held job, with [`THEN`] between them.
+    pub text: String,
+}
+
+impl fmt::Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:?} {}", self.tool, self.text)
+    }
+}
+
 pub struct Meter {
-    pub cluster: Cluster,
+    cluster: Cluster,
+    allocates_memory: bool,
 }
 
 impl Meter {
-    /// The account `no-cpus` allows no CPUs, `nodes2` two nodes, and `full` no further job.
     pub fn start(site: &Site) -> Self {
-        let mut policy = "on_limit = 'hold'\naccount.full.jobs = 1\n".to_owned();
-        for (measure, (limit, _)) in MEASURES.iter().zip(PROBES) {
-            let none = if *measure == "memory" { "'0M'" } else { "0" };
-            policy += &format!("user.alice.{measure} = {limit}\n");
-            policy += &format!("account.no-{measure}.{measure} = {none}\n");
-        }
-        policy.extend((1..=9).map(|nodes| format!("account.nodes{nodes}.nodes = {nodes}\n")));
         let mut partitions: Vec<_> =
             site.partitions.iter().map(|(name, rest)| format!("{name} Nodes=ALL {rest}")).collect();
         partitions[0] += " Default=YES";
-        partitions.push("probe Nodes=ALL".into());
+        partitions.push("others Nodes=ALL".into());
         let plan =
             site.file.iter().fold(Cluster::builder(), |it, (name, text)| it.file(name, text));
         let cluster = plan
-            .policy(&policy)
+            .policy(ROOMY)
             .select(site.select.0, site.select.1)
             .conf(site.conf)
             .conf("SchedulerParameters+=sched_min_interval=0")
             .nodes(site.nodes)
             .partitions(&partitions.iter().map(String::as_str).collect::<Vec<_>>())
             .start();
-        cluster.user("bob").sbatch("-A full -H").accepted();
-        Self { cluster }
+        Self { cluster, allocates_memory: site.select.1.contains("Memory") }
     }
 
-    fn alice(&self) -> User<'_> {
-        self.cluster.user("alice")
-    }
-
-    fn submit(&self, tool: Tool, options: &str) -> Output<'_> {
-        match tool {
-            Tool::Sbatch => self.alice().sbatch(&format!("-o /dev/null {options}")),
-            Tool::Salloc => self.alice().run(&format!("salloc --no-shell -I {options}")),
+    /// Gives the accounts `exact0`, `exact1`... these limits.
+    pub fn limit_accounts<'a>(&self, limits: impl Iterator<Item = &'a Amounts>) {
+        let mut policy = ROOMY.to_owned();
+        for (index, amounts) in limits.enumerate() {
+            for (name, amount) in amounts {
+                let value =
+                    if *name == "memory" { format!("'{amount}M'") } else { amount.to_string() };
+                policy += &format!("account.exact{index}.{name} = {value}\n");
+            }
+        }
+        if policy != self.cluster.read("etc/quota.toml") {
+            self.cluster.set_policy(&policy);
         }
     }
 
-    /// What the hook charges the request on its fewest nodes; `None` if it is not even read.
-    pub fn asked(&self, tool: Tool, options: &str, measure: usize) -> Option<u64> {
-        let refusal = self.submit(tool, &format!("-A no-{} {options}", MEASURES[measure])).failed();
-        amount_after("this job asks for ", &refusal.stderr)
-    }
-
-    /// Whether the plugin would keep the request waiting, as one that can run some day.
-    pub fn is_possible(&self, options: &str) -> bool {
-        let answer = self.alice().sbatch(&format!("--test-only -A full {options}"));
-        !answer.stderr.contains("no nodes of its partition can hold this job")
-    }
-
-    /// What alice's jobs are charged now.
-    pub fn charged(&self) -> Amounts {
-        let probes =
-            PROBES.map(|(_, ask)| format!("salloc --no-shell -I -p probe {ask} 2>&1; echo @"));
-        let refusals = self.alice().run(&probes.join("; ")).stdout;
-        let mut refusals = refusals.split('@');
-        PROBES.map(|_| amount_after("user alice has ", refusals.next().unwrap()).unwrap_or(0))
-    }
-
-    /// What the request is charged as a pending job.
-    pub fn charged_while_pending(&self, tool: Tool, options: &str) -> Amounts {
-        let charged = match tool {
-            Tool::Sbatch => {
-                self.submit(tool, &format!("-H {options}")).accepted();
-                self.charged()
-            }
-            Tool::Salloc => {
-                let waiting = self.alice().start(&format!("salloc --no-shell -H {options}"));
-                waiting.job();
-                self.charged()
-            }
+    /// Has dave take a random part of each node, and returns the options of his jobs.
+    pub fn fragment(&self, rng: &mut Rng) -> Vec<String> {
+        let take = |node| {
+            let (cpus, memory) = (rng.u8(1..8), rng.u32(1..9000));
+            let gpus = ["", "", " --gres=gpu:1", " --gres=gpu:2"][rng.usize(..4)];
+            let options = format!("-w n{node} -c{cpus} --mem={memory}{gpus}");
+            let salloc = format!("salloc --no-shell -I -p others {options}");
+            (rng.u8(..4) > 0 && self.cluster.user("dave").run(&salloc).success()).then_some(options)
         };
-        self.clear("alice");
-        charged
+        (1..=4).filter_map(take).collect()
     }
 
-    /// The job, if Slurm starts it.
-    pub fn run(&self, tool: Tool, options: &str, expected: bool) -> Option<Job<'_>> {
-        let job = Some(self.submit(tool, options)).filter(Output::success)?.accepted();
-        (tool == Tool::Salloc || self.starts(&job, expected)).then_some(job)
+    /// What Slurm allocates to the request, or why it does not run.
+    pub fn run(&self, request: &Request, account: &str, expected: bool) -> Result<Amounts, String> {
+        let seen = self.cluster.log().len();
+        let with_log = |cause: String| {
+            let log = self.cluster.log();
+            let ours = log[seen..].lines().filter(|line| line.contains("quota: "));
+            ours.fold(cause, |text, line| format!("{text} {line}"))
+        };
+        let job = self.submit(request, account).map_err(with_log)?;
+        self.wait_for_start(&job, expected).map_err(with_log)?;
+        let record = Record::all(&self.cluster).into_iter().find(|it| it.id() == job.id);
+        let given = record.expect("a running job has a record").allocation();
+        let amounts = [("cpus", given.cpus), ("nodes", given.nodes), ("gpus", given.gpus)];
+        let memory = self.allocates_memory.then_some(("memory", given.memory));
+        Ok(amounts.into_iter().chain(memory).collect())
     }
 
-    /// Holds the job for these updates. Returns it and its charge after them, if Slurm then starts it.
-    pub fn run_updated(&self, options: &str, updates: &[&str]) -> Option<(Job<'_>, Amounts)> {
-        let held = self.submit(Tool::Sbatch, &format!("-H {options}"));
-        let job = Some(held).filter(Output::success)?.accepted();
-        for update in updates {
+    fn submit(&self, request: &Request, account: &str) -> Result<Job<'_>, String> {
+        let alice = self.cluster.user("alice");
+        let Some((options, updates)) = request.text.split_once(THEN) else {
+            let options = format!("-A {account} {}", request.text);
+            let answer = match request.tool {
+                Tool::Sbatch => alice.sbatch(&format!("-o /dev/null {options}")),
+                Tool::Salloc => alice.run(&format!("salloc --no-shell -I {options}")),
+            };
+            return Ok(checked(answer)?.accepted());
+        };
+        // It may be larger at first than in the end, so it moves to its account last.
+        let job = checked(alice.sbatch(&format!("-o /dev/null -H {options}")))?.accepted();
+        for update in updates.split(THEN) {
             // Only an operator may set this. An update that Slurm refuses may still be made in part.
-            let user =
-                if update.contains("TasksPerNode") { self.cluster.admin() } else { self.alice() };
+            let user = if update.contains("TasksPerNode") { &self.cluster.admin() } else { &alice };
             user.scontrol(&format!("update job {job} {update}"));
         }
-        let pending = self.charged();
-        self.alice().scontrol(&format!("release {job}"));
-        self.starts(&job, false).then_some((job, pending))
+        checked(alice.scontrol(&format!("update job {job} Account={account}")))?;
+        checked(alice.scontrol(&format!("release {job}")))?;
+        Ok(job)
     }
 
-    /// Cancels the job if not. Some versions give a job that cannot start no reason, and some
-    /// give one to a job that can, so one that is `expected` to start is waited for longer.
-    fn starts(&self, job: &Job, expected: bool) -> bool {
-        let patience = Instant::now() + Duration::from_secs(if expected { 60 } else { 4 });
-        let started = self.cluster.wait_for("the scheduler has seen the job", || {
+    /// Some versions give a job that cannot start no reason, and some give one to a job that can,
+    /// so one that is `expected` to start is waited for longer.
+    fn wait_for_start(&self, job: &Job, expected: bool) -> Result<(), String> {
+        let patience = Instant::now() + Duration::from_secs(if expected { 30 } else { 4 });
+        self.cluster.wait_for("the scheduler has seen the job", || {
             let entry = job.entries().remove(0);
-            let started = entry.state == "RUNNING";
             let is_stuck = !expected && entry.reason != "None" || Instant::now() > patience;
-            (started || is_stuck).then_some(started)
-        });
-        if !started {
-            self.clear("alice");
-        }
-        started
+            match entry.state.as_str() {
+                "RUNNING" => Some(Ok(())),
+                _ => is_stuck.then(|| Err(format!("it waits as {}", entry.reason))),
+            }
+        })
+    }
+
+    fn report(&self, arguments: &str) -> Value {
+        let json = self.cluster.admin().squota(&format!("{arguments} --json")).succeeded().stdout;
+        serde_json::from_str(&json).expect(&json)
+    }
+
+    /// What `squota` says that alice uses.
+    pub fn usage(&self) -> Amounts {
+        let report = self.report("-u alice");
+        let rows = report["limits"].as_array().expect("rows");
+        let used = |name| {
+            let row = rows.iter().find(|row| row["scope"] == "user" && row["limit"] == name);
+            (name, row.and_then(|row| row["used"].as_f64()).expect(name) as u64)
+        };
+        let memory = self.allocates_memory.then_some("memory");
+        ["cpus", "nodes", "gpus"].into_iter().chain(memory).map(used).collect()
+    }
+
+    pub fn corrections(&self) -> u64 {
+        self.report("metrics")["corrections"].as_u64().expect("a count of corrections")
     }
 
     /// Cancels a user's jobs, and waits until their nodes are free.
@@ -155,39 +170,8 @@ impl Meter {
             left.succeeded().stdout.is_empty()
         });
     }
-
-    /// What Slurm says that a running job has.
-    pub fn allocation(&self, job: &Job) -> Amounts {
-        let shown = self.cluster.admin().scontrol(&format!("show job -d {job}")).succeeded().stdout;
-        let number = |text: &str| text.parse::<u64>().unwrap_or_else(|_| panic!("{text}: {shown}"));
-        let (mut memory, mut gpus) = (0, 0);
-        for line in shown.lines().filter(|line| line.contains("CPU_IDs=")) {
-            let ranges = field(line, "Nodes=").trim_matches(['n', '[', ']']).split(',');
-            let ends = ranges.map(|range| range.split_once('-').unwrap_or((range, range)));
-            let nodes: u64 = ends.map(|(first, last)| number(last) - number(first) + 1).sum();
-            memory += nodes * number(field(line, "Mem="));
-            // As in `gpu:a100:2(IDX:0,3),gpu:t4:1(IDX:4)` or `gpu(CNT:2)`.
-            for gres in field(line, "GRES=").split("gpu").skip(1) {
-                let counted = gres.split("(IDX").next().unwrap().trim_end_matches([')', ',']);
-                gpus += nodes * number(counted.rsplit(':').next().unwrap());
-            }
-        }
-        let cpus = number(field(&shown, "NumCPUs="));
-        let seconds =
-            field(&shown, "TimeLimit=").split(':').fold(0, |sum, it| sum * 60 + number(it));
-        [number(field(&shown, "NumNodes=")), cpus, memory, gpus, cpus * seconds]
-    }
 }
 
-fn field<'a>(text: &'a str, lead: &str) -> &'a str {
-    let value = text.split_whitespace().find_map(|word| word.strip_prefix(lead));
-    value.unwrap_or_else(|| panic!("no {lead} in {text}"))
-}
-
-/// A count, or a size in MiB.
-fn amount_after(lead: &str, text: &str) -> Option<u64> {
-    let word = text.split_once(lead)?.1.split([' ', ';']).next()?;
-    let digits = word.trim_end_matches(['M', 'G', 'T']);
-    let scale = ["G", "T"].iter().position(|unit| word.ends_with(unit)).map_or(0, |at| at + 1);
-    Some(digits.parse::<u64>().ok()? << (10 * scale))
+fn checked(answer: Output) -> Result<Output, String> {
+    if answer.success() { Ok(answer) } else { Err(answer.stderr) }
 }

@@ -90,13 +90,3 @@ pub const SITES: [Site; 14] = [
         ..site("tied-gpus", "CR_CPU_Memory", &[(4, FLAT)], WITH_DEFAULTS)
     },
 ];
-
-impl Site {
-    pub fn has_equal_nodes(&self) -> bool {
-        self.nodes.len() == 1
-    }
-
-    pub fn allocates_memory(&self) -> bool {
-        self.select.1.contains("Memory")
-    }
-}
