@@ -20,14 +20,14 @@ pub struct Batch {
     pub script: String,
     pub cpus: u32,
     pub minutes: u32,
-    /// Begins tomorrow, so that starting jobs is not part of what is measured.
+    /// Begins tomorrow. Such a job counts only as `submitted`.
     pub deferred: bool,
     /// As with `--on-limit=hold`.
     pub choose_hold: bool,
 }
 
 impl Batch {
-    /// Deferred one-CPU jobs in the partition `live`.
+    /// One-CPU jobs that are ready to run, in the partition `live`.
     pub fn new(cluster: &Cluster, owners: &[impl AsRef<str>], count: usize) -> Self {
         let owners = owners.iter().map(|name| cluster.user(name.as_ref()));
         Self {
@@ -38,7 +38,7 @@ impl Batch {
             script: "#!/bin/sh\nexec sleep 1d\n".into(),
             cpus: 1,
             minutes: 60,
-            deferred: true,
+            deferred: false,
             choose_hold: false,
         }
     }

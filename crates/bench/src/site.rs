@@ -36,7 +36,7 @@ pub enum Peer<'a> {
 
 impl Peer<'_> {
     /// A cluster with Slurm's default scheduling intervals. The long queue waits in the partition
-    /// `backlog`, which starts down; `live` is up.
+    /// `backlog`, which starts down; `live` is up, on the same nodes.
     pub fn site(self) -> Builder {
         let site = with_users(Cluster::builder(), OWNERS)
             .partitions(&["live Nodes=ALL Default=YES", "backlog Nodes=ALL State=DOWN"])
@@ -51,6 +51,16 @@ impl Peer<'_> {
                 .file("job_submit.lua", include_str!("count_jobs.lua")),
             Self::Quota(policy) => site.policy(policy),
         }
+    }
+
+    /// The same with a partition `spare`, whose nodes stay idle when [`fill_live`] takes the rest.
+    pub fn site_with_spare(self) -> Builder {
+        self.site().nodes(&[(6, "CPUs=64 RealMemory=64000")]).partitions(&[
+            "live Nodes=n[1-4] Default=YES",
+            "backlog Nodes=n[1-4] State=DOWN",
+            // Or the main scheduler would give up before it came to these jobs.
+            "spare Nodes=n[5-6] PriorityTier=2",
+        ])
     }
 
     /// Starts `site`, which is [`Self::site`] with any changes.
@@ -69,7 +79,7 @@ impl Peer<'_> {
     }
 
     pub fn start(self) -> Cluster {
-        self.start_site(self.site())
+        self.start_site(self.site_with_spare())
     }
 }
 
@@ -92,6 +102,24 @@ pub fn rules(count: usize) -> String {
     let rule =
         |user: &str| format!("[[rule]]\npartition = 'live'\nusers = ['{user}']\ncpus = 9000000\n");
     users(count).iter().map(String::as_str).chain(["*"]).map(rule).collect()
+}
+
+/// Gives a user a running job, which starts at once and has no process.
+pub fn occupy(cluster: &Cluster, user: &str, options: &str) {
+    cluster.user(user).run(&format!("salloc --no-shell -A lab -t600 {options}")).succeeded();
+}
+
+/// Takes every node of `live`. Jobs there are then judged as ready to run, yet none starts, so
+/// starting jobs is not part of what is measured.
+pub fn fill_live(cluster: &Cluster) {
+    occupy(cluster, "root", "-p live -N4 --exclusive");
+}
+
+/// Cancels a user's jobs, and waits until they have gone.
+pub fn cancel_jobs(cluster: &Cluster, user: &str) {
+    cluster.wait_until("the jobs are gone", || {
+        cluster.admin().run(&format!("scancel -u {user}; squeue -h -u {user}")).stdout.is_empty()
+    });
 }
 
 pub fn open_backlog(cluster: &Cluster) {
@@ -140,7 +168,7 @@ impl Queues {
             // Each client submits for its half of the owners.
             for (client, owners) in clients.iter_mut().zip(users(OWNERS).chunks(OWNERS / 2)) {
                 let batch = Batch::new(&cluster, owners, (size - queued) / 2);
-                client.begin(&Batch { partition: "backlog".into(), deferred: false, ..batch })?;
+                client.begin(&Batch { partition: "backlog".into(), ..batch })?;
             }
             for client in &mut clients {
                 client.finish()?.all_accepted()?;

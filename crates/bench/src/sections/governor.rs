@@ -12,23 +12,28 @@ use crate::probes::{Metrics, thread_cpu_seconds};
 use crate::report::{
     duration, durations, median, number, quantile, row, seconds_of, table, verdict,
 };
-use crate::site::{OWNERS, Peer, every_limit, open_backlog, rules, wait_for_holds};
+use crate::site::{OWNERS, Peer, every_limit, occupy, open_backlog, rules, users, wait_for_holds};
 
 const IDLE_TIME: Duration = Duration::from_secs(15);
 
 pub fn run(bench: &mut Bench) -> Result<()> {
     let jobs = bench.options.jobs;
     let held = jobs / 10 * 9;
-    let each = format!("jobs = {}\n", (jobs - held) / OWNERS);
-    let policy = every_limit("on_limit = 'hold'", "[user.alice]\njobs = 1").replacen(
-        "jobs = 9000000\n",
-        &each,
-        1,
-    );
-    let cluster = Peer::Quota(&policy).start();
+    let cluster = Peer::Quota("").start();
     bench.queues.load(&cluster, jobs)?;
+    // Nine owners in ten have a running job, and are then allowed no other.
+    let limited = users(OWNERS / 10 * 9);
+    limited.iter().for_each(|user| occupy(&cluster, user, "-p live"));
+    let idle = cluster.admin().run("sinfo -h -p live -o %C | cut -d/ -f2").stdout;
+    occupy(&cluster, "root", &format!("-p live -n{}", idle.trim()));
+    let one_job = |user: &str| format!("[user.{user}]\njobs = 1\n");
+    let tables: String = limited.iter().map(String::as_str).chain(["alice"]).map(one_job).collect();
+    let policy = every_limit("on_limit = 'hold'", &tables);
+    cluster.controller().stop();
+    cluster.write("etc/quota.toml", &policy);
+    cluster.controller().start();
+    bench.settle()?;
     let at_start = Metrics::read(&cluster).longest_lock_seconds()?;
-    cluster.admin().sbatch("-N4 --exclusive -t600").accepted().wait_for_state("RUNNING");
     open_backlog(&cluster);
     wait_for_holds(&cluster, held);
     bench.settle()?;
@@ -64,14 +69,15 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     Ok(())
 }
 
-/// alice may have one job. Each time it is cancelled, her next must be released.
+/// alice may run one job. Each time it is cancelled, her next must be released.
 /// Returns how long that took each time, and how long each of the commands took.
 fn release_times(cluster: &Cluster, count: usize) -> Result<(Vec<f64>, Vec<f64>)> {
-    let batch = Batch { deferred: false, ..Batch::new(cluster, &["alice"], count + 1) };
+    let batch = Batch { partition: "spare".into(), ..Batch::new(cluster, &["alice"], count + 1) };
     let line = Client::connect(cluster)?.submit(&batch)?.all_accepted()?.accepted;
     let (mut seconds, mut commands) = (Vec::new(), Vec::new());
     for (turn, pair) in line.windows(2).enumerate() {
         let next = cluster.job(pair[1]);
+        cluster.job(pair[0]).wait_for_state("RUNNING");
         next.wait_for_reason("QuotaUserJobs");
         // Uneven pauses, so as not to fall into step with the governor.
         sleep(Duration::from_millis(turn as u64 * 37 % 200));
@@ -92,7 +98,7 @@ fn release_times(cluster: &Cluster, count: usize) -> Result<(Vec<f64>, Vec<f64>)
 fn squota(bench: &Bench, cluster: &Cluster, policy: &str) {
     let (jobs, count) = (bench.options.jobs, bench.options.jobs / 10);
     cluster.write("work/small.toml", policy);
-    cluster.write("work/stricter.toml", &format!("{policy}\n[user.u1]\njobs = 1\n"));
+    cluster.write("work/stricter.toml", &format!("{policy}\n[user.u{}]\njobs = 1\n", OWNERS - 1));
     cluster.write("work/large.toml", &rules(count));
     let maui = (0..count).map(|user| format!("USERCFG[u{user}] MAXJOB=4,8\n"));
     cluster.write("work/maui.cfg", &maui.collect::<String>());

@@ -10,7 +10,7 @@ use crate::Bench;
 use crate::client::{Batch, Client};
 use crate::probes::Metrics;
 use crate::report::{duration, durations, median, row, seconds_of, table, times, verdict};
-use crate::site::{Peer, every_limit, rules, users, with_users};
+use crate::site::{Peer, every_limit, fill_live, occupy, rules, users, with_users};
 
 const SUBMITTERS: usize = 3000;
 /// By each owner. The first opens their totals, and shows in the p99.
@@ -21,7 +21,8 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     let (jobs, count) = (bench.options.jobs, bench.options.jobs / 10);
     let policy = every_limit("", &format!("[user.alice]\njobs = 1\n{}", rules(count)));
     let peer = Peer::Quota(&policy);
-    let cluster = with_users(peer.site(), count).start();
+    let cluster = with_users(peer.site_with_spare(), count).start();
+    fill_live(&cluster);
 
     table(
         &format!("Inside the hook, with {count} users and {count} rules"),
@@ -36,6 +37,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     let mut empty = None;
     for size in [0, jobs / 10, jobs] {
         bench.queues.load(&cluster, size)?;
+        fill_live(&cluster);
         // Asking about users has the plugin look them up.
         for some in users(count).chunks(100) {
             cluster.admin().squota(&format!("-u {}", some.join(",")));
@@ -58,7 +60,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         );
     }
 
-    cluster.user("alice").sbatch("-t1 --begin=tomorrow").accepted();
+    occupy(&cluster, "alice", "-p spare");
     let (mut ready, mut reload, mut noticed, mut misjudged) = (vec![], vec![], vec![], [0, 0]);
     for edition in 0..REPEATS {
         cluster.controller().stop();

@@ -57,7 +57,8 @@ pub fn endurance(bench: &mut Bench) -> Result<()> {
     table("slurmctld's heap in use, with the queue emptied", &["Submissions", "Heap"]);
     for steps in 1..=100 {
         for client in &mut clients {
-            client.begin(&Batch::new(&cluster, &users(OWNERS), step / 2))?;
+            let batch = Batch::new(&cluster, &users(OWNERS), step / 2);
+            client.begin(&Batch { deferred: true, ..batch })?;
         }
         for client in &mut clients {
             client.finish()?.all_accepted()?;
@@ -75,7 +76,7 @@ fn heap_once_purged(cluster: &Cluster) -> Result<f64> {
         sleep(Duration::from_secs(5));
         cluster.admin().squeue("-h -t all -o %i").succeeded().stdout.is_empty().then_some(())
     });
-    // The governor's lap round the records that have gone takes a second for every 10,000.
+    // The plugin takes a while to notice that the records have gone.
     sleep(Duration::from_secs(20));
     Ok(cluster.read("run/heap").parse()?)
 }

@@ -123,7 +123,6 @@ fn replay(cluster: &Cluster, stretch: &Stretch, speed: f64) -> Result<Vec<Run>> 
             script: format!("#!/bin/bash\n{}sleep {seconds:.3}\n{}", note("start"), note("end")),
             cpus: job.cpus,
             minutes: (seconds / 60.0) as u32 + 1,
-            deferred: false,
             ..Batch::new(cluster, &[owner], 1)
         };
         sleep_until(job.submitted);

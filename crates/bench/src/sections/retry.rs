@@ -8,13 +8,15 @@ use quota_sandbox::Cluster;
 use crate::Bench;
 use crate::client::{Batch, Client};
 use crate::report::{durations, median, ratio, row, table, times, verdict};
-use crate::site::{OWNERS, Peer, every_limit, users};
+use crate::site::{OWNERS, Peer, every_limit, fill_live, users};
 
 const TURN: Duration = Duration::from_millis(150);
 
 pub fn run(bench: &mut Bench) -> Result<()> {
     let pool = bench.options.jobs / 2;
-    let policy = every_limit("", &format!("[group.even]\njobs = {pool}\n[user.alice]\njobs = 1"));
+    // Only `submitted` counts the long queue, as none of it runs.
+    let limits = format!("[group.even]\nsubmitted = {pool}\n[user.alice]\nsubmitted = 1");
+    let policy = every_limit("", &limits);
     table(
         "Others' submissions while one user retries in a loop",
         &["Peer", "Retrying at", "Time", "To nobody retrying", "Target"],
@@ -40,7 +42,8 @@ fn rounds<const N: usize>(
     retriers: [Option<&str>; N],
 ) -> Result<[Vec<f64>; N]> {
     bench.queues.load(&cluster, bench.options.jobs)?;
-    cluster.user("alice").sbatch("-t1 --begin=tomorrow").accepted();
+    fill_live(&cluster);
+    cluster.user("alice").sbatch("-t1").accepted();
     let (mut others, mut retrier) = (Client::connect(&cluster)?, Client::connect(&cluster)?);
     let odd: Vec<_> = users(OWNERS).into_iter().skip(1).step_by(2).collect();
     let for_a_turn =
@@ -55,7 +58,6 @@ fn rounds<const N: usize>(
             }
             rounds.push(median(&others.submit(&for_a_turn(&odd))?.all_accepted()?.seconds));
             if retrying.is_some() {
-                // Just after a job event it may be told to ask again, and not be refused.
                 ensure!(retrier.finish()?.accepted.is_empty(), "a retry was accepted");
             }
         }

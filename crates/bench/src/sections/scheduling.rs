@@ -31,8 +31,7 @@ pub fn throughput(bench: &mut Bench) -> Result<()> {
     for _ in 0..ROUNDS {
         for (cluster, rates) in clusters.iter().zip(&mut rates) {
             let script = "#!/bin/sh\n".into();
-            let batch =
-                Batch { script, deferred: false, ..Batch::new(cluster, &["alice"], SHORT_JOBS) };
+            let batch = Batch { script, ..Batch::new(cluster, &["alice"], SHORT_JOBS) };
             let start = Instant::now();
             Client::connect(cluster)?.submit(&batch)?.all_accepted()?;
             cluster
@@ -55,18 +54,16 @@ pub fn cycles(bench: &mut Bench) -> Result<()> {
     let jobs = bench.options.jobs / 2;
     let policy = every_limit("on_limit = 'hold'", &format!("[account.lab]\njobs = {LIMIT}"));
     let clusters = [Peer::Native, Peer::Quota(&policy)].map(start_eager);
-    let [native, quota] = &clusters;
-    native.sacctmgr(&format!("modify account lab set GrpJobs={LIMIT}"));
+    clusters[0].sacctmgr(&format!("modify account lab set GrpJobs={LIMIT}"));
     for cluster in &clusters {
         bench.queues.load(cluster, jobs)?;
     }
-    wait_for_holds(quota, jobs - LIMIT);
     bench.settle()?;
 
     let mut means = [[vec![], vec![]], [vec![], vec![]]];
     for _ in 0..ROUNDS {
-        for (cluster, means) in clusters.iter().zip(&mut means) {
-            for (mean, means) in watch_scheduler(cluster)?.into_iter().zip(means) {
+        for ((cluster, held), means) in clusters.iter().zip([0, jobs - LIMIT]).zip(&mut means) {
+            for (mean, means) in watch_scheduler(cluster, held)?.into_iter().zip(means) {
                 means.push(mean);
             }
         }
@@ -83,19 +80,21 @@ pub fn cycles(bench: &mut Bench) -> Result<()> {
             row!(name, durations(native), "none recorded", "", "");
         } else {
             let lead = ratio(native, ours);
-            row!(name, durations(native), durations(ours), times(lead), verdict("2x", lead >= 2.0));
+            row!(name, durations(native), durations(ours), times(lead), verdict("5x", lead >= 5.0));
         }
     }
     Ok(())
 }
 
 /// The backlog is open only during its cluster's turn, so that the other is at rest.
-fn watch_scheduler(cluster: &Cluster) -> Result<[f64; 2]> {
+/// The clock starts once the plugin holds `held` jobs.
+fn watch_scheduler(cluster: &Cluster, held: usize) -> Result<[f64; 2]> {
     let admin = cluster.admin();
     open_backlog(cluster);
     cluster.wait_until("the limit is reached", || {
         admin.squeue("-h -t running").stdout.lines().count() == LIMIT
     });
+    wait_for_holds(cluster, held);
     admin.run("sdiag --reset").succeeded();
     for _ in 0..6 {
         // Backfill skips its turn unless something has changed.

@@ -5,12 +5,12 @@ use quota_sandbox::{Builder, Cluster};
 
 use crate::Bench;
 use crate::report::{durations, ratio, row, seconds_of, table, times};
-use crate::site::{Peer, every_limit};
+use crate::site::{Peer, cancel_jobs, every_limit, fill_live};
 
-const SBATCH: &str = "sbatch -t60 --begin=tomorrow --wrap=true";
+const SBATCH: &str = "sbatch -t60 --wrap=true";
 const PARTITIONS: usize = 64;
 
-/// Plain Slurm and ours, with the same configuration. bob borrows from his second job on.
+/// Plain Slurm and ours, with the same configuration. Every job of bob's borrows.
 struct Pair<'b> {
     bench: &'b Bench,
     clusters: [Cluster; 2],
@@ -18,7 +18,7 @@ struct Pair<'b> {
 
 impl<'b> Pair<'b> {
     fn start(bench: &'b Bench, change: impl Fn(Builder) -> Builder) -> Result<Self> {
-        let policy = every_limit("", "[user.bob]\njobs = { soft = 1, hard = 9000000 }");
+        let policy = every_limit("", "[user.bob]\njobs = { soft = 0, hard = 9000000 }");
         let clusters = [Peer::Plain, Peer::Quota(&policy)].map(|peer| change(peer.site()).start());
         bench.settle()?;
         Ok(Self { bench, clusters })
@@ -41,6 +41,10 @@ impl<'b> Pair<'b> {
                     let error = String::from_utf8_lossy(&output.stderr);
                     assert!(output.status.success(), "{name}: {error}");
                 }));
+                if user == "bob" {
+                    // Or his jobs would use up the spare room.
+                    cancel_jobs(&self.clusters[which], user);
+                }
             }
         }
         let [plain, ours] = &seconds;
@@ -68,6 +72,7 @@ fn lists_and_arrays(bench: &Bench) -> Result<()> {
     let tasks = bench.options.jobs / 2;
     let pair =
         Pair::start(bench, |site| site.conf(&lines).conf(&format!("MaxArraySize={}", tasks + 1)))?;
+    pair.clusters.iter().for_each(fill_live);
 
     pair.compare_sbatch("One job", "alice", "");
     for count in [2, PARTITIONS] {
@@ -76,8 +81,8 @@ fn lists_and_arrays(bench: &Bench) -> Result<()> {
     }
     for count in [2, 32] {
         // Only the last component may have the script.
-        let first = "-t60 --begin=tomorrow -n1 : ".repeat(count - 1);
-        let line = format!("sbatch {first} -t60 --begin=tomorrow $QUOTA_SANDBOX/bin/until-told");
+        let first = "-t60 -n1 : ".repeat(count - 1);
+        let line = format!("sbatch {first} -t60 $QUOTA_SANDBOX/bin/until-told");
         pair.compare(&format!("A job of {count} components"), "alice", |_, _| line.clone());
     }
     for tasks in [10, tasks] {
@@ -106,9 +111,10 @@ fn many_nodes(bench: &Bench) -> Result<()> {
     let pair = Pair::start(bench, |site| {
         site.nodes(&kinds.each_ref().map(|kind| (count / 2, kind.as_str())))
             .conf("SuspendProgram=/bin/true\nResumeProgram=/bin/true\nSuspendTime=600")
+            // With both schedulers off, jobs are ready to run and none starts.
+            .conf("SchedulerParameters=sched_interval=-1,bf_interval=-1")
             .without_slurmd()
     })?;
-    pair.prepare("bob", SBATCH);
     let wide = format!("-N{}", count / 10);
     for (name, user, options) in [
         ("one CPU", "alice", ""),

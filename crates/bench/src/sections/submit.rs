@@ -9,21 +9,22 @@ use crate::Bench;
 use crate::client::{Batch, Client};
 use crate::probes::held_jobs;
 use crate::report::{durations, median, ratio, row, table, times, verdict};
-use crate::site::{OWNERS, Peer, every_limit, rules, users};
+use crate::site::{OWNERS, Peer, cancel_jobs, every_limit, fill_live, occupy, rules, users};
 
 /// Submissions in one turn; a slow peer's turn ends sooner.
 const TURN: usize = 30;
 const LONGEST_TURN: Duration = Duration::from_millis(300);
 
-/// Each has one job before the clock starts, which puts them at their limit.
+/// These two have a running job, which puts them at their limit.
 const REFUSED: &str = "alice";
-const BORROWER: &str = "bob";
 const HELD: &str = "carol";
+/// Every job of his is past the soft limit, and goes where nodes are idle.
+const BORROWER: &str = "bob";
 const THEIR_LIMITS: &str = "
 [user.alice]
 jobs = 1
 [user.bob]
-jobs = { soft = 1, hard = 9000000 }
+jobs = { soft = 0, hard = 9000000 }
 [user.carol]
 jobs = 1
 ";
@@ -36,7 +37,8 @@ enum Outcome {
     Held,
 }
 
-struct Case {
+struct Case<'c> {
+    cluster: &'c Cluster,
     name: &'static str,
     outcome: Outcome,
     client: Client,
@@ -44,19 +46,25 @@ struct Case {
     rounds: Vec<f64>,
 }
 
-impl Case {
-    fn new(name: &'static str, cluster: &Cluster, outcome: Outcome) -> Result<Self> {
-        let mut client = Client::connect(cluster)?;
+impl<'c> Case<'c> {
+    fn new(name: &'static str, cluster: &'c Cluster, outcome: Outcome) -> Result<Self> {
+        let client = Client::connect(cluster)?;
         let owners = match outcome {
             Outcome::Accepted => users(OWNERS),
             Outcome::Refused => vec![REFUSED.into()],
             Outcome::Borrowing => vec![BORROWER.into()],
             Outcome::Held => vec![HELD.into()],
         };
-        client.submit(&Batch::new(cluster, &owners, 1))?.all_accepted()?;
-        let choose_hold = outcome == Outcome::Held;
-        let batch = Batch { time: LONGEST_TURN, choose_hold, ..Batch::new(cluster, &owners, TURN) };
-        Ok(Self { name, outcome, client, batch, rounds: Vec::new() })
+        if let Outcome::Refused | Outcome::Held = outcome {
+            occupy(cluster, &owners[0], "-p spare");
+        }
+        let batch = Batch {
+            time: LONGEST_TURN,
+            choose_hold: outcome == Outcome::Held,
+            partition: if outcome == Outcome::Borrowing { "spare" } else { "live" }.into(),
+            ..Batch::new(cluster, &owners, TURN)
+        };
+        Ok(Self { cluster, name, outcome, client, batch, rounds: Vec::new() })
     }
 
     fn take_turn(&mut self) -> Result<()> {
@@ -65,8 +73,10 @@ impl Case {
             Outcome::Refused => tally.all_refused()?,
             _ => tally.all_accepted()?,
         };
-        let noticed = tally.notices == tally.accepted.len();
-        ensure!(noticed || self.outcome != Outcome::Borrowing, "a borrower had no notice");
+        if self.outcome == Outcome::Borrowing {
+            ensure!(tally.notices == tally.accepted.len(), "a borrower had no notice");
+            cancel_jobs(self.cluster, BORROWER);
+        }
         self.rounds.push(median(&tally.seconds));
         let step = TURN % self.batch.owners.len();
         self.batch.owners.rotate_left(step);
@@ -90,6 +100,7 @@ fn at_size(bench: &mut Bench, size: usize) -> Result<()> {
     native.sacctmgr(&format!("modify user {REFUSED} set MaxSubmitJobs=1"));
     for cluster in &clusters {
         bench.queues.load(cluster, size)?;
+        fill_live(cluster);
     }
     let mut cases = [
         Case::new("plain Slurm", plain, Outcome::Accepted)?,
