@@ -15,6 +15,7 @@ use fastrand::Rng;
 use super::meter::{Meter, Request, Tool};
 use super::requests::{self, THEN};
 use super::sites::{SITES, Site};
+use crate::checker::Record;
 use crate::setting;
 
 /// The cluster is idle for this many random requests, then fragmented for as many, and so on.
@@ -28,24 +29,32 @@ fn try_all(meter: &Meter, requests: &[Request]) -> (usize, Vec<String>) {
         if let Some(ours) = outcome.as_ref().err().filter(|cause| cause.contains("Quota")) {
             faults.push(format!("{request}: with room to spare: {ours}"));
         }
-        if let Ok(given) = outcome {
-            let used = meter.usage();
+        if let Ok(job) = outcome {
+            let (given, used) = (meter.allocation(&job), meter.usage());
             if used != given {
                 faults.push(format!("{request}: has {given:?}, but squota shows {used:?}"));
             }
-            sizes.push((request, given));
+            sizes.extend((!is_short_of_cpus(&job, request)).then_some((request, given)));
         }
         meter.clear("alice");
     }
     meter.limit_accounts(sizes.iter().map(|(_, given)| given));
     for (index, (request, given)) in sizes.iter().enumerate() {
-        match meter.run(request, &format!("exact{index}"), true) {
+        match meter.run(request, &format!("exact{index}"), true).map(|job| meter.allocation(&job)) {
             Ok(again) if again.iter().all(|(name, amount)| *amount <= given[name]) => {}
             outcome => faults.push(format!("{request}: under limits of {given:?}: {outcome:?}")),
         }
         meter.clear("alice");
     }
     (sizes.len(), faults)
+}
+
+/// For some mixes of options and updates, Slurm gives a job fewer CPUs than its own record asks for.
+/// Its owner cannot expect a limit of that many to do.
+fn is_short_of_cpus(job: &Record, request: &Request) -> bool {
+    let (nodes, each_task) = (job.number("NumNodes"), job.number("CPUs/Task"));
+    let tasks = if request.text.contains("--overcommit") { 1 } else { job.number("NumTasks") };
+    job.number("NumCPUs") < (nodes * job.number("MinCPUsNode")).max(tasks * each_task)
 }
 
 /// The requests to try on the idle cluster first.

@@ -89,8 +89,8 @@ impl Meter {
         (1..=4).filter_map(take).collect()
     }
 
-    /// What Slurm allocates to the request, or why it does not run.
-    pub fn run(&self, request: &Request, account: &str, expected: bool) -> Result<Amounts, String> {
+    /// The record of the running job, or why it does not run.
+    pub fn run(&self, request: &Request, account: &str, expected: bool) -> Result<Record, String> {
         let seen = self.cluster.log().len();
         let with_log = |cause: String| {
             let log = self.cluster.log();
@@ -100,10 +100,14 @@ impl Meter {
         let job = self.submit(request, account).map_err(with_log)?;
         self.wait_for_start(&job, expected).map_err(with_log)?;
         let record = Record::all(&self.cluster).into_iter().find(|it| it.id() == job.id);
-        let given = record.expect("a running job has a record").allocation();
+        Ok(record.expect("a running job has a record"))
+    }
+
+    pub fn allocation(&self, job: &Record) -> Amounts {
+        let given = job.allocation();
         let amounts = [("cpus", given.cpus), ("nodes", given.nodes), ("gpus", given.gpus)];
         let memory = self.allocates_memory.then_some(("memory", given.memory));
-        Ok(amounts.into_iter().chain(memory).collect())
+        amounts.into_iter().chain(memory).collect()
     }
 
     fn submit(&self, request: &Request, account: &str) -> Result<Job<'_>, String> {
