@@ -4,6 +4,8 @@
 mod backfill;
 mod by_slurm;
 mod charges;
+mod checker;
+mod differential;
 mod fairness;
 mod faults;
 mod holding;
