@@ -2,6 +2,8 @@
 
 use quota_sandbox::{Builder, Cluster};
 
+use crate::scenes::settles_at;
+
 #[test]
 fn sg_opens_no_fresh_pool() {
     let cluster = Cluster::builder()
@@ -56,7 +58,7 @@ fn a_job_that_root_submits_for_a_user_is_that_users() {
     root.sbatch("--uid=alice --gid=phys").refused("QuotaUserJobs").says("user alice");
     cluster.user("alice").sbatch("").refused("QuotaUserJobs");
 
-    root.sbatch("--uid=carol --hold").accepted();
+    root.sbatch("--uid=carol").accepted();
     cluster.user("dave").sbatch("").refused("QuotaGroupJobs");
 
     root.sbatch("").accepted();
@@ -79,7 +81,7 @@ fn with_accounts(builder: Builder) -> Cluster {
 fn with_slurmdbd_the_account_that_slurm_records_is_charged() {
     let cluster = with_accounts(Cluster::builder().policy("[account.'*']\njobs = 1"));
     let (alice, bob) = (cluster.user("alice"), cluster.user("bob"));
-    let first = alice.sbatch("--hold").accepted();
+    let first = alice.sbatch("").runs();
     assert_eq!(first.field("Account"), "physics");
     // Where associations are not enforced, Slurm puts the default in place of an unknown account.
     for options in ["", "-A Physics", "-A invented", "-A shared"] {
@@ -87,36 +89,23 @@ fn with_slurmdbd_the_account_that_slurm_records_is_charged() {
     }
 
     let second = alice.sbatch("--hold -A SHARED").accepted();
-    for account in ["physics", "PHYSICS", "invented", ""] {
-        alice.scontrol(&format!("update job={second} Account={account}")).failed();
-        assert_eq!(second.field("Account"), "shared");
-    }
-    second.cancel();
-    cluster.wait_until("the job has moved", || {
-        alice.scontrol(&format!("update job={first} Account=shared")).success()
-    });
-    bob.sbatch("").accepted();
+    alice.scontrol(&format!("update job={second} Account=PHYSICS")).succeeded();
+    alice.scontrol(&format!("release {second}")).succeeded();
+    second.wait_for_reason("QuotaAccountJobs");
+    alice.scontrol(&format!("update job={second} Account=shared")).succeeded();
+    second.wait_for_state("RUNNING");
     alice.sbatch("-A shared").refused("QuotaAccountJobs").says("account shared");
 }
 
 #[test]
-fn an_array_or_one_of_its_tasks_enters_an_account_only_if_it_fits() {
+fn tasks_that_move_to_another_account_are_under_its_limit() {
     let cluster = with_accounts(Cluster::builder().policy("[account.shared]\njobs = 1"));
     let alice = cluster.user("alice");
-    let array = alice.sbatch("--begin=tomorrow --array=1-3").accepted();
-    let moves = |job: &str| alice.scontrol(&format!("update job={job} Account=shared"));
-    moves(&array.task(1).id).succeeded();
-    moves(&array.task(2).id).failed();
-    let accounts = [1, 2, 3].map(|index| array.task(index).field("Account"));
-    assert_eq!(accounts, ["shared", "physics", "physics"]);
-
-    let other = alice.sbatch("--begin=tomorrow --array=1-3").accepted();
-    moves(&other.id).failed();
-    array.cancel();
-    moves(&other.id).succeeded();
-    alice.scontrol(&format!("update job={other} StartTime=now")).succeeded();
-    other.task(1).wait_for_state("RUNNING");
-    assert_eq!(other.task(3).field("ArrayTaskThrottle"), "1");
+    let array = alice.sbatch("--begin=tomorrow --array=1-4").accepted();
+    alice.scontrol(&format!("update job={array}_[1-2] Account=shared")).succeeded();
+    alice.scontrol(&format!("update job={array} StartTime=now")).succeeded();
+    settles_at(&cluster, 3, 1, "QuotaAccountJobs");
+    assert_eq!([3, 4].map(|index| array.task(index).state()), ["RUNNING"; 2]);
 }
 
 #[test]
@@ -128,8 +117,7 @@ fn slurms_own_limits_and_ours_bind_side_by_side() {
         cluster.admin().scontrol("show assoc_mgr flags=assoc").stdout.contains("MaxSubmitJobs=2")
     });
     let alice = cluster.user("alice");
-    let first = alice.sbatch("-n2").accepted();
-    first.wait_for_state("RUNNING");
+    let first = alice.sbatch("-n2").runs();
     alice.sbatch("-n3").refused("QuotaUserCpus");
     let second = alice.sbatch("-n1").accepted();
     second.wait_for_reason("AssocMaxJobsLimit");
@@ -157,5 +145,5 @@ fn a_qos_that_lifts_a_partitions_limits_is_charged_for_what_it_gives() {
     cluster.wait_until("the controller knows", || bob.sbatch("--test-only -q long -t1").success());
 
     bob.sbatch("-q long").refused("QuotaUserCpuSeconds").says("too large");
-    bob.sbatch("-q narrow -p wide -N1 -t1").accepted().wait_for_state("RUNNING");
+    bob.sbatch("-q narrow -p wide -N1 -t1").runs();
 }

@@ -1,23 +1,31 @@
 //! The product on a real Slurm, a module for each feature. `make test` builds what these need;
 //! `make e2e ONLY=name` runs some of them.
 
-mod backfill;
-mod by_slurm;
+mod arrays;
+mod backfill_pauses;
+mod blocking;
+mod borrowing;
 mod charges;
-mod fairness;
 mod faults;
-mod holding;
+mod heterogeneous;
 mod identity;
 mod limits;
-mod narrowing;
+mod node_ranges;
+mod not_ready;
+mod partition_choice;
+mod policy_changes;
+mod queued;
 mod races;
+mod requeues;
 mod rules;
+mod scenes;
 mod site;
+mod slurm_events;
 mod spank;
 mod squota_changes;
 mod squota_reports;
 mod storm;
-mod unhooked;
+mod turns;
 mod untrusted;
 mod updates;
 

@@ -30,7 +30,7 @@ fn each_user_meets_their_own_rule_then_the_wildcard_then_the_automatic_one() {
     );
     let (alice, bob) = (cluster.user("alice"), cluster.user("bob"));
 
-    alice.sbatch("-p p1 -n3").accepted();
+    alice.sbatch("-p p1 -n3").runs();
     alice
         .sbatch("-p p1")
         .refused("QuotaUserCpus")

@@ -27,7 +27,7 @@ fn the_option_is_listed_and_its_value_checked() {
 fn a_user_may_choose_to_wait() {
     let cluster = one_job_each("user_on_limit = true");
     let alice = cluster.user("alice");
-    alice.sbatch("").accepted();
+    alice.sbatch("").runs();
     alice.sbatch("").refused("QuotaUserJobs").says("--on-limit=hold");
 
     cluster.write("work/job.sh", "#!/bin/sh\n#SBATCH --on-limit=hold\ntrue\n");
@@ -50,21 +50,21 @@ fn a_user_may_choose_to_wait() {
 fn a_user_may_choose_a_refusal() {
     let cluster = one_job_each("on_limit = 'hold'\nuser_on_limit = true");
     let alice = cluster.user("alice");
-    alice.sbatch("--on-limit=reject").accepted();
+    alice.sbatch("--on-limit=reject").runs();
     alice.sbatch("--on-limit=reject").refused("QuotaUserJobs");
     alice.srun("--on-limit=reject").refused("QuotaUserJobs");
     alice.salloc("--on-limit=reject").refused("QuotaUserJobs");
-    alice.sbatch("").accepted().wait_for_reason("QuotaUserJobs");
+    alice.sbatch("").waits_with("QuotaUserJobs");
 }
 
 #[test]
 fn the_choice_counts_only_where_the_site_allows_it() {
     let cluster = one_job_each("");
     let alice = cluster.user("alice");
-    alice.sbatch("").accepted();
+    alice.sbatch("").runs();
     alice.sbatch("").refused("QuotaUserJobs").does_not_say("--on-limit");
     alice.sbatch("--on-limit=hold").refused("QuotaUserJobs");
 
     cluster.set_policy("on_limit = 'hold'\n[user.'*']\njobs = 1");
-    alice.sbatch("--on-limit=reject").accepted().wait_for_reason("QuotaUserJobs");
+    alice.sbatch("--on-limit=reject").waits_with("QuotaUserJobs");
 }

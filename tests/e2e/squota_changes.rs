@@ -1,4 +1,4 @@
-//! Changing a policy with `squota`: check, diff, rules, and undoing our holds.
+//! Changing a policy with `squota`: check, diff, rules, and unblocking every job.
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, chown};
@@ -8,6 +8,7 @@ use quota_policy::report::{Query, Ticket, wire};
 use quota_sandbox::Cluster;
 use serde_json::json;
 
+use crate::scenes::ONE_JOB_EACH;
 use crate::squota_reports::json_of;
 
 #[test]
@@ -62,11 +63,12 @@ fn diff_does_not_lock_out_an_idle_user_whom_their_group_admits() {
 }
 
 #[test]
-fn diff_foretells_what_the_governor_then_does() {
+fn diff_foretells_which_jobs_are_blocked_and_unblocked() {
     let cluster = Cluster::with_policy("on_limit = 'hold'\nuser.'*'.jobs = 2");
     let (alice, bob) = (cluster.user("alice"), cluster.user("bob"));
     let hers = [(); 3].map(|()| alice.sbatch("").accepted());
-    let his = ["", "-p gpu --begin=tomorrow"].map(|options| bob.sbatch(options).accepted());
+    // His second job waits for the node that his first one fills.
+    let his = ["--exclusive -w n4", "-p gpu -w n4"].map(|options| bob.sbatch(options).accepted());
     hers[2].wait_for_reason("QuotaUserJobs");
     his[0].wait_for_state("RUNNING");
     let policy = "on_limit = 'hold'\nuser.alice.jobs = 3\nuser.bob.cpus = 0\n\
@@ -79,7 +81,7 @@ fn diff_foretells_what_the_governor_then_does() {
         .says("It locks everyone except alice out of partition gpu.")
         .says(&format!("It holds 1 job:\n  bob (QuotaNoRule): {}\n", his[1].id))
         .says(&format!("It releases 1 job:\n  alice: {}\n", hers[2].id))
-        .says("It leaves user bob at cpus 1, over the hard limit of 0");
+        .says("It leaves user bob at cpus 8, over the hard limit of 0");
     admin
         .squota("diff ../etc/quota.toml")
         .says("Nobody is locked out, and no job is held or released.");
@@ -124,7 +126,8 @@ gpu        *      quota.toml:3  jobs=2,3 gpus=1
     assert!(cluster.read("etc/quota.toml").starts_with("# Our policy\n"));
     assert_eq!(fs::metadata(&path).unwrap().uid(), alice.uid());
 
-    let waiting = bob.sbatch("-p gpu --begin=tomorrow").accepted();
+    admin.sbatch("--exclusive -w n4").runs();
+    let waiting = bob.sbatch("-p gpu -w n4").accepted();
     admin
         .squota("rule delete -p gpu -u '*' --dry-run")
         .says(&format!("bob (QuotaNoRule): {}", waiting.id));
@@ -136,46 +139,26 @@ gpu        *      quota.toml:3  jobs=2,3 gpus=1
 }
 
 #[test]
-fn release_all_undoes_our_holds_and_caps_once_the_plugin_is_gone() {
-    let cluster = Cluster::with_policy(
-        "on_limit = 'hold'\nuser.alice.jobs = 1\nuser.bob.jobs = 2\nuser.carol.nodes = 2\nuser.dave.nodes = 2",
-    );
-    let (admin, alice, carol) = (cluster.admin(), cluster.user("alice"), cluster.user("carol"));
-    alice.sbatch("").accepted().wait_for_state("RUNNING");
-    let [held, also_hers] = ["", "--hold"].map(|options| alice.sbatch(options).accepted());
-    let pair = alice.sbatch("-n1 : -n1").accepted();
-    let held_array = alice.sbatch("--array=1-3").accepted();
-    let open = cluster.user("dave").sbatch("-n4 --begin=tomorrow").accepted();
-    let array = cluster.user("bob").sbatch("--array=1-9%4").accepted();
-    let ranged = carol.sbatch("-N1-4 --begin=tomorrow").accepted();
-    ranged.wait_for_reason("BeginTime");
-    array.task(1).wait_for_state("RUNNING").finish();
-    array.task(3).wait_for_state("RUNNING");
-    assert_eq!(array.task(9).field("ArrayTaskThrottle"), "2");
-    let note = format!("update JobId={} AdminComment='ticket 12 | {}'", held.id, "[quota:1 held]");
-
+fn release_all_unblocks_jobs_once_the_plugin_is_gone() {
+    let cluster = Cluster::with_policy(ONE_JOB_EACH);
+    let (admin, alice) = (cluster.admin(), cluster.user("alice"));
+    alice.sbatch("").runs();
+    let [blocked, held, pair, array] = ["", "", "-n1 : -n1", "--array=1-3"]
+        .map(|options| alice.sbatch(options).waits_with("QuotaUserJobs"));
+    alice.scontrol(&format!("hold {held}")).succeeded();
+    admin.scontrol(&format!("update job={blocked} AdminComment=ticket-12")).succeeded();
+    blocked.wait_for_reason("QuotaUserJobs");
     admin.squota("release-all").failed().says("the plugin is enforcing");
-    cluster.change(|cluster| cluster.plugin(false));
-    cluster.controller().restart();
-    admin.scontrol(&note).succeeded();
-    alice.squota("release-all").failed().says("only root or SlurmUser");
-    assert_eq!(held.state(), "PENDING");
-    admin.squota("release-all").succeeded().says("Released 4 jobs, lifted 3 caps, and left 1 held");
 
-    held.wait_for_state("RUNNING");
+    cluster.controller().stop();
+    cluster.change(|cluster| cluster.plugin(false));
+    cluster.controller().start();
+    alice.squota("release-all").failed().says("only root or SlurmUser");
+    assert_eq!(blocked.reason(), "QuotaUserJobs");
+    admin.squota("release-all").succeeded().says("Released 3 jobs");
+
+    assert_eq!(blocked.wait_for_state("RUNNING").field("AdminComment"), "ticket-12");
     pair.component(1).wait_for_state("RUNNING");
-    held_array.task(3).wait_for_state("RUNNING");
-    // scontrol does not always show a pending job's maximum.
-    for (job, cap) in [(&open, 1), (&ranged, 2)] {
-        cluster
-            .controller()
-            .wait_for_log(&format!("max_nodes from {cap} to 4 for JobId={}", job.id));
-    }
-    array.task(5).wait_for_state("RUNNING");
-    assert_eq!(array.task(9).field("ArrayTaskThrottle"), "4");
-    admin.squeue(&format!("-j {} -O tres-alloc:", ranged.id)).says("node=1");
-    admin.squeue("-h -O Admin_Comment:").says("ticket 12 |\n").does_not_say("quota");
-    assert_eq!(also_hers.field("Priority"), "0");
-    alice.scontrol(&format!("release {}", also_hers.id)).succeeded();
-    also_hers.wait_for_state("RUNNING");
+    array.task(3).wait_for_state("RUNNING");
+    assert_eq!(held.reason(), "JobHeldUser");
 }

@@ -39,10 +39,12 @@ fn a_user_who_cannot_read_the_policy_sees_their_usage_and_where_each_limit_comes
     let cluster = Cluster::with_policy(POLICY);
     fs::set_permissions(cluster.path("etc/quota.toml"), Permissions::from_mode(0o600)).unwrap();
     let (alice, bob) = (cluster.user("alice"), cluster.user("bob"));
-    let first = alice.sbatch("-n2 --mem=8G").accepted();
-    alice.sbatch("-p gpu --gpus=1 --mem=512M").accepted().wait_for_state("RUNNING");
-    alice.sbatch("--mem=1G").accepted();
-    bob.sbatch("-n3").accepted();
+    let first = alice.sbatch("-n2 --mem=8G").runs();
+    alice.sbatch("-p gpu --gpus=1 --mem=512M").runs();
+    alice.sbatch("--mem=1G").waits_with("QuotaUserJobs");
+    bob.sbatch("-n3").runs();
+    // A job that is not ready is in no column.
+    bob.sbatch("--hold").accepted();
 
     assert_eq!(
         alice.squota("").succeeded().stdout,
@@ -91,10 +93,8 @@ fn colour_is_for_terminals_only() {
 fn why_names_the_limit_the_jobs_in_the_way_and_the_remedy() {
     let cluster = Cluster::with_policy(POLICY);
     let (alice, bob, erin) = (cluster.user("alice"), cluster.user("bob"), cluster.user("erin"));
-    let running = alice.sbatch("-n8 -t60").accepted();
-    running.wait_for_state("RUNNING");
-    let held = bob.sbatch("-n5").accepted();
-    held.wait_for_reason("QuotaGroupCpus");
+    let running = alice.sbatch("-n8 -t60").runs();
+    let held = bob.sbatch("-n5").waits_with("QuotaGroupCpus");
 
     bob.squota(&format!("why {}", held.id))
         .says("is held by quota")
@@ -119,10 +119,10 @@ fn why_names_the_limit_the_jobs_in_the_way_and_the_remedy() {
 
     let carol = cluster.user("carol");
     let array = carol.sbatch("--array=1-9").accepted();
-    array.task(9).wait_for_reason("JobArrayTaskLimit");
+    array.task(9).wait_for_reason("QuotaUserJobs");
     carol
         .squota(&format!("why {}_9", array.id))
-        .says("is throttled by quota")
+        .says("is held by quota")
         .says("jobs of user carol");
 
     cluster.set_policy("group.phys.cpus = 4");
@@ -134,10 +134,9 @@ fn why_names_the_limit_the_jobs_in_the_way_and_the_remedy() {
 fn private_data_hides_other_users_from_all_but_operators() {
     let cluster = Cluster::builder().policy(POLICY).conf("PrivateData=jobs").start();
     let (alice, bob) = (cluster.user("alice"), cluster.user("bob"));
-    let hers = alice.sbatch("-n8 -A lab").accepted();
-    cluster.user("carol").sbatch("").accepted();
-    let his = bob.sbatch("-n5").accepted();
-    his.wait_for_reason("QuotaGroupCpus");
+    let hers = alice.sbatch("-n8 -A lab").runs();
+    cluster.user("carol").sbatch("").runs();
+    let his = bob.sbatch("-n5").waits_with("QuotaGroupCpus");
 
     for hidden in ["-u alice", "-g chem", "-A lab", "rule list -u alice"] {
         bob.squota(hidden).failed().says("PrivateData");
@@ -175,8 +174,8 @@ for family in parser.text_string_to_metric_families(sys.stdin.read()):
     let cluster =
         Cluster::with_policy("on_limit = 'hold'\nuser.'*'.jobs = 1\naccount.'*'.memory = '1G'");
     let alice = cluster.user("alice");
-    alice.sbatch(r#"-A 'a"b\c' --mem=2M"#).accepted().wait_for_state("RUNNING");
-    alice.sbatch("").accepted();
+    alice.sbatch(r#"-A 'a"b\c' --mem=2M"#).runs();
+    alice.sbatch("").waits_with("QuotaUserJobs");
     alice.sbatch("-A x --mem=2G").refused("QuotaAccountMemory");
     cluster.write("etc/quota.toml", "broken");
     cluster.controller().wait_for_log("last good policy");

@@ -18,7 +18,7 @@ const EVERY_LIMIT: &str = "
 fn assert_unharmed(cluster: &Cluster) {
     assert_eq!(cluster.queue(), []);
     let alice = cluster.user("alice");
-    alice.sbatch("-t1 -N1 -n8").accepted();
+    alice.sbatch("-t1 -N1 -n8").runs();
     alice.sbatch("-t1").refused("QuotaUserCpus").says("has 8 CPUs active");
     assert!(!cluster.log().contains("panic"), "{}", cluster.report());
 }

@@ -2,6 +2,8 @@
 
 use quota_sandbox::{Cluster, Job, Output, User, slurm_version};
 
+use crate::scenes::{fill_nodes, holding, requeue_at_once, settles_at};
+
 #[track_caller]
 fn update<'c>(user: &User<'c>, job: &Job, fields: &str) -> Output<'c> {
     user.scontrol(&format!("update job={job} {fields}"))
@@ -15,11 +17,21 @@ fn refused<'c>(cluster: &Cluster, token: &str, update: impl FnOnce() -> Output<'
     assert!((output.text() + &cluster.log()[seen..]).contains(token), "no {token}: {output}");
 }
 
-/// A job that Slurm leaves pending, and that is active all the same.
+/// Waits until the job is blocked for its CPUs, or runs on no more than `cpus`.
+#[track_caller]
+fn stays_within(cluster: &Cluster, job: &Job, cpus: u32) {
+    cluster.wait_until("it runs or is blocked", || {
+        job.state() == "RUNNING" || job.reason().starts_with("QuotaUserCpus")
+    });
+    let given: u32 = job.field("NumCPUs").parse().unwrap();
+    assert!(job.state() == "PENDING" || given <= cpus, "it was given {given} CPUs");
+}
+
+/// A job that is not ready to run.
 const LATER: &str = "--begin=now+1hour -t10";
 
 #[test]
-fn every_field_that_raises_a_charge_is_judged_on_jobs_arrays_and_tasks() {
+fn no_field_makes_a_job_an_array_or_a_task_too_large() {
     let cluster = Cluster::builder().without_slurmd().start();
     let alice = cluster.user("alice");
     for (limit, token, over, within) in [
@@ -51,6 +63,33 @@ fn every_field_that_raises_a_charge_is_judged_on_jobs_arrays_and_tasks() {
 }
 
 #[test]
+fn under_reject_a_ready_job_grows_only_as_far_as_it_fits() {
+    let cluster = Cluster::with_policy("[user.alice]\ncpus = 6");
+    let alice = cluster.user("alice");
+    fill_nodes(&cluster);
+    alice.sbatch("-n2").accepted();
+    let job = alice.sbatch("-N1 -n2").accepted();
+
+    refused(&cluster, "QuotaUserCpus", || update(&alice, &job, "NumCPUs=5"));
+    assert_eq!(job.field("NumCPUs"), "2");
+    update(&alice, &job, "NumCPUs=4").succeeded();
+    alice.sbatch("").refused("QuotaUserCpus").says("has 6 CPUs");
+    update(&alice, &job, "NumCPUs=3").succeeded();
+    alice.sbatch("").accepted();
+}
+
+#[test]
+fn an_update_that_slurm_refuses_costs_nothing() {
+    let cluster = Cluster::with_policy("[user.alice]\nnodes = 2");
+    let alice = cluster.user("alice");
+    fill_nodes(&cluster);
+    let job = alice.sbatch("-N1").accepted();
+    update(&alice, &job, "NumNodes=2-2 Licenses=none:1").failed().says("Invalid license");
+    update(&cluster.user("bob"), &job, "NumNodes=2-2").failed();
+    alice.sbatch("-N1").accepted();
+}
+
+#[test]
 fn a_move_obeys_the_rule_of_the_partition_that_it_enters() {
     let cluster = Cluster::builder()
         .partitions(&["batch Nodes=ALL Default=YES", "gpu Nodes=ALL", "private Nodes=ALL"])
@@ -62,41 +101,40 @@ fn a_move_obeys_the_rule_of_the_partition_that_it_enters() {
     let alice = cluster.user("alice");
     let [first, second] = [(); 2].map(|()| alice.sbatch(LATER).accepted());
     refused(&cluster, "QuotaNoRule", || update(&alice, &first, "Partition=private"));
-    update(&alice, &first, "Partition=gpu").succeeded();
-    refused(&cluster, "QuotaUserJobs", || update(&alice, &second, "Partition=gpu"));
+    update(&alice, &first, "Partition=gpu StartTime=now").succeeded();
+    first.wait_for_state("RUNNING");
+    update(&alice, &second, "Partition=gpu").succeeded();
+    update(&alice, &second, "StartTime=now").succeeded();
+    second.wait_for_reason("QuotaUserJobs");
 
-    update(&alice, &second, "Partition=private,gpu,batch StartTime=now").succeeded();
+    update(&alice, &second, "Partition=private,gpu,batch").succeeded();
     assert_eq!(second.wait_for_state("RUNNING").field("Partition"), "batch");
-
-    first.cancel();
-    let array = alice.sbatch(&format!("{LATER} --array=1-5")).accepted();
-    update(&alice, &array, "Partition=gpu StartTime=now").succeeded();
-    array.task(1).wait_for_state("RUNNING");
-    assert_eq!(array.field("ArrayTaskThrottle"), "1");
 }
 
 #[test]
-fn a_job_can_be_moved_straight_after_its_submission() {
-    let cluster = Cluster::with_policy("[user.'*']\njobs = 99");
-    let line =
-        format!("scontrol update job=$(sbatch --parsable {LATER} --wrap true) Partition=gpu");
-    for _ in 0..10 {
-        cluster.user("alice").run(&line).succeeded();
-    }
-}
-
-#[test]
-fn one_task_moves_as_a_job_does() {
+fn a_task_moves_as_a_job_does() {
     let cluster = Cluster::with_policy("[partition.gpu]\ntotal.jobs = 1");
     let alice = cluster.user("alice");
     let array = alice.sbatch(&format!("{LATER} --array=1-3")).accepted();
-    update(&alice, &array.task(1), "Partition=gpu").succeeded();
-    refused(&cluster, "QuotaTotalJobs", || update(&alice, &array.task(2), "Partition=gpu"));
-    assert_eq!(array.task(2).field("Partition"), "batch");
+    for task in [1, 2] {
+        update(&alice, &array.task(task), "Partition=gpu").succeeded();
+    }
+    update(&alice, &array, "StartTime=now").succeeded();
+    settles_at(&cluster, 2, 1, "QuotaTotalJobs");
+    assert_eq!(array.task(3).wait_for_state("RUNNING").field("Partition"), "batch");
 }
 
 #[test]
-fn a_change_of_nodes_or_gpus_that_gives_more_cpus_starts_nothing() {
+fn a_move_is_refused_past_submitted_even_under_hold() {
+    let cluster = holding("[partition.gpu]\ntotal.submitted = 1");
+    let alice = cluster.user("alice");
+    let [first, second] = [(); 2].map(|()| alice.sbatch(LATER).accepted());
+    update(&alice, &first, "Partition=gpu").succeeded();
+    refused(&cluster, "QuotaTotalSubmitted", || update(&alice, &second, "Partition=gpu"));
+}
+
+#[test]
+fn a_change_of_nodes_or_gpus_that_makes_a_job_too_large_is_refused() {
     let cluster = Cluster::builder()
         .nodes(&[
             (1, "CPUs=4 RealMemory=8000 Features=small Gres=gpu:4"),
@@ -126,20 +164,26 @@ fn a_change_of_nodes_or_gpus_that_gives_more_cpus_starts_nothing() {
 }
 
 #[test]
-fn a_shrink_is_credited_and_an_update_that_slurm_refuses_costs_nothing() {
-    let cluster = Cluster::with_policy("[user.'*']\nnodes = 3");
+fn a_running_job_that_shrinks_makes_room() {
+    let cluster = holding("[user.'*']\nnodes = 3");
     let alice = cluster.user("alice");
-    let running = alice.sbatch("-N2").accepted();
-    let pending = alice.sbatch(&format!("{LATER} -N1")).accepted();
-    running.wait_for_state("RUNNING");
-    refused(&cluster, "QuotaUserNodes", || update(&alice, &pending, "NumNodes=2-2"));
-
+    let running = alice.sbatch("-N2").runs();
+    let blocked = alice.sbatch("-N2").waits_with("QuotaUserNodes");
     update(&alice, &running, "NumNodes=1").succeeded();
-    update(&alice, &pending, "NumNodes=2-2 Licenses=none:1").failed().says("Invalid license");
-    update(&cluster.user("bob"), &pending, "NumNodes=2-2").failed();
-    alice.sbatch("-N1").accepted().cancel();
-    update(&alice, &pending, "NumNodes=2-2").succeeded();
-    alice.sbatch("-N1").refused("QuotaUserNodes");
+    blocked.wait_for_state("RUNNING");
+    alice.sbatch("-N1").waits_with("QuotaUserNodes");
+}
+
+#[test]
+fn slurms_rounding_of_an_updated_job_passes_no_limit() {
+    let cluster = Cluster::with_policy("[user.'*']\ncpus = 7");
+    let alice = cluster.user("alice");
+    let job = alice.sbatch("--hold").accepted();
+    update(&alice, &job, "CPUsPerTask=4").succeeded();
+    // Left to itself, Slurm 22.05 gives it 4 CPUs on each of two nodes.
+    update(&alice, &job, "MinCPUsNode=5");
+    alice.scontrol(&format!("release {job}")).succeeded();
+    stays_within(&cluster, &job, 7);
 }
 
 #[test]
@@ -157,11 +201,11 @@ fn an_update_that_slurm_applies_in_part_starts_nothing_over_the_limit() {
 }
 
 #[test]
-fn a_held_job_may_grow_but_not_until_it_could_never_fit() {
-    let cluster = Cluster::with_policy("on_limit = 'hold'\n[user.'*']\njobs = 1\ncpus = 6");
+fn a_blocked_job_may_grow_but_not_until_it_could_never_fit() {
+    let cluster = holding("[user.'*']\njobs = 1\ncpus = 6");
     let alice = cluster.user("alice");
-    let first = alice.sbatch("").accepted();
-    let job = alice.sbatch("-N1-4 -c2").accepted();
+    let first = alice.sbatch("").runs();
+    let job = alice.sbatch("-N1-4 -c2").waits_with("QuotaUserJobs");
     refused(&cluster, "QuotaUserCpus", || update(&alice, &job, "NumNodes=4-4"));
     update(&alice, &job, "NumNodes=3-4").succeeded();
     first.finish();
@@ -194,7 +238,7 @@ fn fewer_threads_a_core_is_more_cpus() {
 fn naming_an_account_that_slurm_ignores_opens_no_pool() {
     let cluster = Cluster::with_policy("[partition.gpu]\naccount.lab.jobs = 1");
     let alice = cluster.user("alice");
-    alice.sbatch("-A lab -p gpu").accepted();
+    alice.sbatch("-A lab -p gpu").runs();
     let job = alice.sbatch(&format!("{LATER} -A lab")).accepted();
     // Without slurmdbd the partition changes, and the account stays.
     update(&alice, &job, "Account=other Partition=gpu StartTime=now");
@@ -202,81 +246,14 @@ fn naming_an_account_that_slurm_ignores_opens_no_pool() {
 }
 
 #[test]
-fn nothing_that_its_owner_can_do_lifts_our_hold() {
-    for priority in ["basic", "multifactor"] {
-        let cluster = Cluster::builder()
-            .conf(&format!("PriorityType=priority/{priority}"))
-            .policy("on_limit = 'hold'\n[user.'*']\njobs = 1")
-            .start();
-        let alice = cluster.user("alice");
-        let first = alice.sbatch("").accepted();
-        for line in [
-            "scontrol release $job",
-            "scontrol update job=$job Nice=5",
-            "scontrol update job=$job Priority=1",
-            "scontrol update job=$job AdminComment=mine",
-            "scontrol update job=$job StartTime=now Dependency=",
-            "scontrol hold $job; scontrol release $job; scontrol release $job",
-            "scontrol uhold $job; scontrol update job=$job Nice=9; scontrol release $job",
-            "scancel $job; scontrol requeue $job",
-            "scancel $job; scontrol requeuehold $job; scontrol release $job",
-        ] {
-            let then = "scontrol update job=$job StartTime=now";
-            alice.run(&format!("job=$(sbatch --parsable --wrap until-told); {line}; {then}"));
-        }
-        cluster.wait_until("all nine are held", || {
-            cluster.queue().iter().filter(|job| job.reason == "QuotaUserJobs").count() == 9
-        });
-        first.wait_for_state("RUNNING");
-    }
-}
-
-#[test]
-fn a_resized_task_does_not_let_its_array_start_one_more() {
-    let cluster = Cluster::with_policy("[user.'*']\njobs = 1");
-    let alice = cluster.user("alice");
-    let array = alice.sbatch("-N2 --array=1-3").accepted();
-    array.task(1).wait_for_state("RUNNING");
-    update(&alice, &array.task(1), "NumNodes=1").succeeded();
-    array.task(2).wait_for_reason("QuotaUserJobs");
-
-    array.task(1).finish();
-    array.task(2).wait_for_state("RUNNING");
-    assert_eq!(array.task(3).state(), "PENDING");
-}
-
-#[test]
-fn nor_a_task_whose_place_under_the_throttle_went_to_another() {
-    let cluster = Cluster::with_policy("[user.'*']\njobs = 1");
-    let alice = cluster.user("alice");
-    let array = alice.sbatch(&format!("{LATER} -N2 --array=1-3")).accepted();
-    // Task 3 gets a record of its own, which has the one place until task 1 starts.
-    alice.scontrol(&format!("hold {}", array.task(3))).succeeded();
-    update(&alice, &array, "StartTime=now").succeeded();
-    array.task(1).wait_for_state("RUNNING");
-    array.task(3).wait_for_reason("QuotaUserJobs");
-
-    alice.scontrol(&format!("release {}", array.task(3))).succeeded();
-    update(&alice, &array.task(1), "NumNodes=1").succeeded();
-    assert_eq!(array.task(3).reason(), "QuotaUserJobs");
-    array.task(1).finish();
-    cluster.let_jobs_end();
-    array.task(3).wait_for_end();
-}
-
-#[test]
+#[cfg_attr(slurm_25_05, ignore = "later versions of slurmctld die of a merge, with or without us")]
 fn a_merge_is_judged_on_the_job_that_grows() {
-    if slurm_version() > (24, 11) {
-        // In 25.11 and 26.05 slurmctld dies of a merge, with or without the plugin.
-        return;
-    }
     let cluster = Cluster::builder()
         .conf("SchedulerParameters+=permit_job_expansion")
         .policy("[account.lab]\nnodes = 2")
         .start();
     let alice = cluster.user("alice");
-    let job = alice.sbatch("-A lab -w n1 -t10").accepted();
-    job.wait_for_state("RUNNING");
+    let job = alice.sbatch("-A lab -w n1 -t10").runs();
     let donor = |node| {
         let options = format!("--no-shell -A other -w {node} --dependency=expand:{job}");
         alice.run(&format!("salloc {options}")).accepted()
@@ -301,6 +278,17 @@ fn an_operator_may_pass_a_limit_and_the_owner_may_not_build_on_that() {
     assert_eq!(job.wait_for_state("RUNNING").field("NumCPUs"), "6");
     alice.sbatch("").refused("QuotaUserCpus").says("has 6 CPUs active");
 
-    alice.scontrol(&format!("requeue {job}")).succeeded();
+    requeue_at_once(&alice, &job);
     job.wait_for_reason("QuotaUserCpusTooLarge");
+}
+
+#[test]
+fn under_audit_an_update_past_a_limit_is_logged_and_made() {
+    let cluster = Cluster::with_policy("on_limit = 'audit'\n[user.'*']\nnodes = 2");
+    let alice = cluster.user("alice");
+    let job = alice.sbatch(LATER).accepted();
+    update(&alice, &job, "NumNodes=3-3 StartTime=now").succeeded();
+    let line = cluster.controller().wait_for_log(&format!("audit: update of job {job}"));
+    assert!(line.contains("too large"), "{line}");
+    assert_eq!(job.wait_for_state("RUNNING").field("NumNodes"), "3");
 }

@@ -88,6 +88,18 @@ impl<'c> Output<'c> {
         output.cluster.job(id.unwrap_or_default())
     }
 
+    /// Asserts that a submission succeeded, and waits until its job is running.
+    #[track_caller]
+    pub fn runs(self) -> Job<'c> {
+        self.accepted().wait_for_state("RUNNING").clone()
+    }
+
+    /// Asserts that a submission succeeded, and waits until its job shows `reason`.
+    #[track_caller]
+    pub fn waits_with(self, reason: &str) -> Job<'c> {
+        self.accepted().wait_for_reason(reason).clone()
+    }
+
     /// Asserts that it failed with exactly this token: `QuotaUserJobs` is not `QuotaUserJobsSoft`.
     #[track_caller]
     pub fn refused(self, token: &str) -> Self {

@@ -2,6 +2,5 @@
 
 mod differential;
 mod meter;
-mod narrowing;
 mod requests;
 mod sites;

@@ -21,8 +21,8 @@ const SUBMITIT: &str = "import submitit; executor = submitit.SlurmExecutor('logs
     task = submitit.helpers.CommandFunction(['sh', 'task']); \
     [job.result() for job in executor.submit_array([task] * 20)]";
 
-/// Runs a client to its end, and returns the reasons that its jobs showed while they waited.
-fn twenty_tasks_run_two_at_a_time(plan: Builder, client: &str) -> Vec<String> {
+/// Runs a client to its end.
+fn twenty_tasks_run_two_at_a_time(plan: Builder, client: &str) {
     let programs = env::var("QUOTA_CLIENTS").expect("`make clients` sets QUOTA_CLIENTS") + "/bin";
     // Both tools ask `sacct` how their jobs are doing.
     let cluster = plan.slurmdbd().policy("on_limit = 'hold'\n[user.'*']\njobs = 2").start();
@@ -51,23 +51,20 @@ fn twenty_tasks_run_two_at_a_time(plan: Builder, client: &str) -> Vec<String> {
     });
     assert_eq!(at_once.max(), Some(2));
     assert_eq!(events.matches("end").count(), 20);
-    reasons
-}
-
-#[test]
-#[ignore = "needs packages from PyPI: run `make clients`"]
-fn snakemake() {
-    let reasons = twenty_tasks_run_two_at_a_time(
-        Cluster::builder().file("Snakefile", SNAKEFILE),
-        "snakemake --snakefile ../etc/Snakefile --executor slurm --jobs 20",
-    );
     assert!(reasons.iter().any(|reason| reason == "QuotaUserJobs"));
 }
 
 #[test]
 #[ignore = "needs packages from PyPI: run `make clients`"]
+fn snakemake() {
+    twenty_tasks_run_two_at_a_time(
+        Cluster::builder().file("Snakefile", SNAKEFILE),
+        "snakemake --snakefile ../etc/Snakefile --executor slurm --jobs 20",
+    );
+}
+
+#[test]
+#[ignore = "needs packages from PyPI: run `make clients`"]
 fn submitit() {
-    let reasons =
-        twenty_tasks_run_two_at_a_time(Cluster::builder(), &format!("python -c \"{SUBMITIT}\""));
-    assert!(reasons.iter().any(|reason| reason == "JobArrayTaskLimit"));
+    twenty_tasks_run_two_at_a_time(Cluster::builder(), &format!("python -c \"{SUBMITIT}\""));
 }

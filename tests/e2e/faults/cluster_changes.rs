@@ -21,7 +21,7 @@ fn partitions_are_added_and_removed() {
     dave.sbatch("-p extra").failed().says("nvalid partition");
     alice.is_intact();
 
-    // From slurm.conf, even a partition with a job that we hold can go.
+    // From slurm.conf, even a partition with a blocked job can go.
     let orphan = cluster.user("alice").sbatch("-p gpu").accepted();
     orphan.wait_for_reason("QuotaUserJobs");
     cluster.change(|plan| plan.partitions(&["extra Nodes=ALL", "batch Nodes=ALL Default=YES"]));

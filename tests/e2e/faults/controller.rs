@@ -1,63 +1,47 @@
-//! slurmctld is killed, replaced by its backup, and reconfigured.
+//! slurmctld is killed, restarted and reconfigured.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::{fs, thread};
+use std::thread;
 
-use quota_sandbox::{built, faulty_plugin};
+use quota_sandbox::Cluster;
 
-use super::{AtTheLimit, COUNTED, ONE_JOB_EACH, assert_no_panic, install, small_cluster};
+use super::{AtTheLimit, assert_no_panic, small_cluster};
+use crate::scenes::{requeue_at_once, settles_at};
 
 #[test]
-fn holds_and_caps_outlive_kill_9() {
-    let cluster = small_cluster().start();
-    let (alice, carol) = (AtTheLimit::on(&cluster), cluster.user("carol"));
-    let array = carol.sbatch("--array=1-3").accepted();
-    array.task(1).wait_for_state("RUNNING");
-    let own_hold = cluster.user("alice").sbatch("--hold").accepted();
-    cluster.wait_for_saved_state();
+fn usage_and_blocked_jobs_outlive_a_crash_a_restart_and_a_reconfigure() {
+    let cluster = Cluster::with_policy("[user.'*']\njobs = 2\nnodes = 3");
+    let [alice, bob, carol] = ["alice", "bob", "carol"].map(|name| cluster.user(name));
+    let array = alice.sbatch("--array=1-9").accepted();
+    let ranged = bob.sbatch("-N1-4 --begin=now+1hour").accepted();
+    let held = bob.sbatch("--hold").accepted();
+    let requeued = carol.sbatch("").accepted();
+    requeued.finish();
+    let carols = [(); 2].map(|()| carol.sbatch("").runs());
+    requeue_at_once(&carol, &requeued);
+    settles_at(&cluster, 4, 8, "QuotaUserJobs");
 
-    cluster.controller().kill();
-    cluster.controller().start();
-    alice.is_intact();
-    alice.moves_on();
-    for task in 1..=3 {
-        array.task(task).wait_for_state("RUNNING");
-        assert_eq!(array.entries().iter().filter(|task| task.state == "RUNNING").count(), 1);
-        array.task(task).finish();
+    let crash = || {
+        cluster.wait_for_saved_state();
+        cluster.controller().kill();
+        cluster.controller().start();
+    };
+    let events: [&dyn Fn(); 3] =
+        [&crash, &|| cluster.controller().restart(), &|| cluster.reconfigure()];
+    for event in events {
+        event();
+        alice.sbatch("").refused("QuotaUserJobs");
+        carol.scontrol(&format!("release {requeued}")).succeeded();
+        settles_at(&cluster, 4, 8, "QuotaUserJobs");
     }
-    alice.held.finish();
-    own_hold.wait_for_reason("JobHeldUser");
+    bob.scontrol(&format!("update job={ranged} StartTime=now")).succeeded();
+    assert_eq!(ranged.wait_for_state("RUNNING").field("NumNodes"), "3");
+    carols[0].finish();
+    requeued.wait_for_state("RUNNING");
+    array.task(1).finish();
+    array.task(3).wait_for_state("RUNNING");
+    assert_eq!([array.task(4).state(), held.reason()], ["PENDING", "JobHeldUser"]);
     assert_no_panic(&cluster);
-}
-
-#[test]
-fn a_backup_takes_over_and_hands_back_and_on_standby_changes_nothing() {
-    let cluster = small_cluster().backup_controller().plugin_file(faulty_plugin()).start();
-    let (primary, backup) = (cluster.controller(), cluster.backup());
-    let alice = AtTheLimit::on(&cluster);
-    assert!(backup.log().contains("quota: policy in force") && !backup.log().contains(COUNTED));
-
-    backup.expect_log(COUNTED, || primary.stop());
-    alice.is_intact();
-    let third = cluster.user("alice").sbatch("").accepted();
-    alice.moves_on();
-
-    // From here only the backup has the build that panics on request, if its governor reads a job.
-    install(&cluster, &built("job_submit_quota.so"));
-    primary.expect_log(COUNTED, || primary.start());
-    cluster.write("state/quota-panic-governor", "");
-    let alice = AtTheLimit { running: alice.held, held: third, ..alice };
-    alice.is_intact();
-    let fourth = cluster.user("alice").sbatch("").accepted();
-    alice.moves_on();
-    backup.expect_log("policy in force", || cluster.set_policy(&format!("{ONE_JOB_EACH}cpus = 8")));
-    assert_no_panic(&cluster);
-
-    // Taking over again, it goes by what the primary saved and not by what it remembers.
-    backup.expect_log("panic in the governor", || primary.stop());
-    let alice = AtTheLimit { running: alice.held, held: fourth, ..alice };
-    alice.is_intact();
-    alice.moves_on();
 }
 
 #[test]
@@ -105,38 +89,5 @@ fn reconfiguring_in_a_loop_under_load() {
     }
     alice.is_intact();
     alice.moves_on();
-    assert_no_panic(&cluster);
-}
-
-#[test]
-fn the_plugin_is_removed_and_added_again_live() {
-    let cluster = small_cluster().start();
-    let (alice, carol) = (AtTheLimit::on(&cluster), cluster.user("carol"));
-    let our_threads = || {
-        let threads = fs::read_dir(format!("/proc/{}/task", cluster.controller().pid())).ok()?;
-        let names = threads.filter_map(|it| fs::read_to_string(it.ok()?.path().join("comm")).ok());
-        Some(names.filter(|name| ["quota-governor", "quota-policy"].contains(&name.trim())).count())
-    };
-    let enable = |enabled| {
-        cluster.change(|plan| plan.plugin(enabled));
-        cluster.reconfigure();
-        let expected = Some(if enabled { 2 } else { 0 });
-        cluster.wait_until("our threads follow", || our_threads() == expected);
-    };
-
-    for _ in 0..2 {
-        enable(false);
-        assert_eq!(alice.held.reason(), "QuotaUserJobs");
-        enable(true);
-        alice.is_intact();
-    }
-
-    enable(false);
-    let unjudged = [(); 2].map(|()| carol.sbatch("").accepted());
-    unjudged[1].wait_for_state("RUNNING");
-    alice.running.finish();
-    enable(true);
-    alice.held.wait_for_state("RUNNING");
-    carol.salloc("--immediate").refused("QuotaUserJobs").says("has 2 jobs active");
     assert_no_panic(&cluster);
 }

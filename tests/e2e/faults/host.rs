@@ -37,7 +37,7 @@ fn a_full_disk_delays_only_the_copy_of_a_new_policy() {
     // Slurm itself takes no batch job now, and the one that it drops must not use bob's place up.
     cluster.user("bob").sbatch("").failed().says("I/O error");
     cluster.user("alice").salloc("--immediate").refused("QuotaUserJobs");
-    assert_eq!(alice.held.reason(), "QuotaUserJobs");
+    assert_eq!(alice.blocked.reason(), "QuotaUserJobs");
 
     remove(&cluster, "run/disk-full");
     cluster.user("bob").sbatch("").accepted().finish();
@@ -83,7 +83,7 @@ fn a_look_up_that_hangs_across_a_restart_lifts_no_limit_of_that_user() {
     _ = std::fs::remove_file(cluster.path("state/quota.users"));
     controller.start();
     cluster.user("bob").sbatch("").accepted().finish();
-    assert_eq!(alice.held.state(), "PENDING");
+    alice.blocked.wait_for_reason("QuotaChecking");
     // Nor does the thread that hangs keep slurmctld from stopping.
     controller.restart();
 
@@ -95,16 +95,16 @@ fn a_look_up_that_hangs_across_a_restart_lifts_no_limit_of_that_user() {
 #[test]
 fn a_secondary_group_outlasts_an_outage_of_the_groups_alone() {
     let cluster = small_cluster().policy("on_limit = 'hold'\n[group.phys]\njobs = 1").start();
-    let [running, held] = [(); 2].map(|()| cluster.user("erin").sbatch("").accepted());
-    held.wait_for_reason("QuotaGroupJobs");
+    let running = cluster.user("erin").sbatch("").runs();
+    let blocked = cluster.user("erin").sbatch("").waits_with("QuotaGroupJobs");
     cluster.wait_until("she is saved", || cluster.read("state/quota.users").contains("phys"));
 
     cluster.write("etc/group", "root:x:0:\nnogroup:x:65534:\n");
     cluster.controller().restart();
     cluster.user("carol").sbatch("").accepted().finish();
-    assert_eq!(held.reason(), "QuotaGroupJobs");
+    assert_eq!(blocked.reason(), "QuotaGroupJobs");
     running.finish();
-    held.wait_for_state("RUNNING");
+    blocked.wait_for_state("RUNNING");
 }
 
 #[test]

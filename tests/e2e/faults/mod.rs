@@ -12,10 +12,10 @@ use std::path::Path;
 
 use quota_sandbox::{Builder, Cluster, Job};
 
+use crate::scenes::ONE_JOB_EACH;
+
 /// What the plugin logs when it has read every job afresh.
 const COUNTED: &str = "quota: counted";
-
-const ONE_JOB_EACH: &str = "on_limit = 'hold'\n[user.'*']\njobs = 1\n";
 
 fn small_cluster() -> Builder {
     Cluster::builder().nodes(&[(1, "CPUs=8 RealMemory=16000")]).policy(ONE_JOB_EACH)
@@ -25,16 +25,15 @@ fn small_cluster() -> Builder {
 struct AtTheLimit<'c> {
     cluster: &'c Cluster,
     running: Job<'c>,
-    held: Job<'c>,
+    blocked: Job<'c>,
 }
 
 impl<'c> AtTheLimit<'c> {
     #[track_caller]
     fn on(cluster: &'c Cluster) -> Self {
-        let [running, held] = [(); 2].map(|()| cluster.user("alice").sbatch("").accepted());
-        running.wait_for_state("RUNNING");
-        held.wait_for_reason("QuotaUserJobs");
-        Self { cluster, running, held }
+        let running = cluster.user("alice").sbatch("").runs();
+        let blocked = cluster.user("alice").sbatch("").waits_with("QuotaUserJobs");
+        Self { cluster, running, blocked }
     }
 
     #[track_caller]
@@ -42,16 +41,14 @@ impl<'c> AtTheLimit<'c> {
         self.cluster.user("alice").salloc("--immediate").refused("QuotaUserJobs");
         self.cluster.user("bob").sbatch("--wrap true").accepted();
         assert_eq!(self.running.state(), "RUNNING");
-        assert_eq!(self.held.state(), "PENDING");
-        assert_eq!(self.held.reason(), "QuotaUserJobs");
+        assert_eq!(self.blocked.wait_for_reason("QuotaUserJobs").state(), "PENDING");
     }
 
-    /// The running job ends, and the held one takes its place.
+    /// The running job ends, and the blocked one takes its place.
     #[track_caller]
     fn moves_on(&self) {
         self.running.finish();
-        self.held.wait_for_state("RUNNING");
-        assert_eq!(self.held.field("AdminComment"), "");
+        self.blocked.wait_for_state("RUNNING");
         self.cluster.user("alice").salloc("--immediate").refused("QuotaUserJobs");
     }
 }
@@ -68,6 +65,6 @@ fn install(cluster: &Cluster, plugin: &Path) {
 
 #[track_caller]
 fn assert_no_panic(cluster: &Cluster) {
-    let logs = cluster.log() + &cluster.backup().log();
-    assert_eq!(logs.lines().find(|line| line.contains("quota: panic")), None);
+    let log = cluster.log();
+    assert_eq!(log.lines().find(|line| line.contains("quota: panic")), None);
 }

@@ -7,6 +7,7 @@ use std::process::Command;
 use quota_sandbox::{Cluster, faulty_plugin};
 
 use super::{AtTheLimit, COUNTED, install, small_cluster};
+use crate::scenes::settles_at;
 
 /// Has the plugin panic once, and waits until it has counted the jobs afresh.
 #[track_caller]
@@ -32,14 +33,30 @@ fn a_panic_in_a_hook_costs_one_request() {
     });
     alice.is_intact();
 
-    let rename = format!("update job {} name=renamed", alice.held);
+    let rename = format!("update job {} name=renamed", alice.blocked);
     panics_in(&cluster, "update", "job_modify", || {
         owner.scontrol(&rename).failed();
     });
-    assert_ne!(alice.held.field("JobName"), "renamed");
+    assert_ne!(alice.blocked.field("JobName"), "renamed");
     owner.scontrol(&rename).succeeded();
     alice.is_intact();
     alice.moves_on();
+}
+
+#[test]
+fn a_panic_as_a_job_starts_passes_no_limit_and_loses_no_job() {
+    let cluster = small_cluster().plugin_file(faulty_plugin()).start();
+    let alice = AtTheLimit::on(&cluster);
+    let third = cluster.user("alice").sbatch("").waits_with("QuotaUserJobs");
+
+    cluster.controller().expect_log("panic: injected fault", || {
+        cluster.write("state/quota-panic-start", "");
+        alice.running.finish();
+    });
+    settles_at(&cluster, 1, 1, "QuotaUserJobs");
+    cluster.let_jobs_end();
+    alice.blocked.wait_for_state("COMPLETED");
+    third.wait_for_state("COMPLETED");
 }
 
 #[test]
@@ -62,20 +79,20 @@ fn built_from_the_wrong_headers_it_says_so_and_writes_to_no_record() {
         install(&cluster, &plugin);
         controller.restart();
     };
-    let record = || cluster.admin().scontrol(&format!("show job {}", alice.held)).stdout;
+    let record = || cluster.admin().scontrol(&format!("show job {}", alice.blocked)).stdout;
     let before = record();
 
     restart_with(faulty_plugin().with_file_name("wrong_headers.so"));
     controller.wait_for_log(SAYS_SO);
     cluster.user("bob").sbatch("").failed().says(SAYS_SO);
-    cluster.user("alice").scontrol(&format!("release {}", alice.held)).failed();
-    // A sound plugin would now release the held job.
+    cluster.user("alice").scontrol(&format!("release {}", alice.blocked)).failed();
+    // A sound plugin would now unblock the other job.
     alice.running.finish();
     cluster.user("bob").sbatch("").failed().says(SAYS_SO);
     assert_eq!(record(), before);
 
     restart_with(faulty_plugin());
-    alice.held.wait_for_state("RUNNING");
+    alice.blocked.wait_for_state("RUNNING");
 }
 
 #[test]

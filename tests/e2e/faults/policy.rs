@@ -27,7 +27,7 @@ fn survives(plan: Builder, cause: &str, fault: impl FnOnce(&Cluster)) {
         let _ = fs::remove_file(cluster.path(name));
     }
     cluster.set_policy(TWO_JOBS_EACH);
-    alice.held.wait_for_state("RUNNING");
+    alice.blocked.wait_for_state("RUNNING");
     assert_no_panic(&cluster);
 }
 
@@ -97,12 +97,12 @@ fn half_written_is_not_read_although_it_is_valid() {
 
     file.write_all(rest.as_bytes()).unwrap();
     drop(file);
-    alice.held.wait_for_state("RUNNING");
+    alice.blocked.wait_for_state("RUNNING");
     cluster.user("alice").salloc("--immediate").refused("QuotaUserJobs").says("hard limit is 2");
 }
 
 #[test]
-fn broken_with_no_last_good_policy_refuses_jobs_and_keeps_holds() {
+fn broken_with_no_last_good_policy_refuses_jobs_and_starts_none() {
     let cluster = small_cluster().start();
     let alice = AtTheLimit::on(&cluster);
 
@@ -112,7 +112,7 @@ fn broken_with_no_last_good_policy_refuses_jobs_and_keeps_holds() {
     cluster.controller().start();
     cluster.user("bob").sbatch("").refused("QuotaBadPolicy").says("quota.toml:2");
     cluster.controller().wait_for_log("there is no last good policy");
-    assert_eq!(alice.held.reason(), "QuotaUserJobs");
+    alice.blocked.wait_for_reason("QuotaBadPolicy");
 
     cluster.set_policy(ONE_JOB_EACH);
     alice.is_intact();

@@ -4,6 +4,8 @@ use std::process::Command;
 
 use quota_sandbox::{Background, Cluster, Output, User, slurm_prefix};
 
+use crate::scenes::settles_at;
+
 const FOUR_EACH: &str = "[user.'*']\njobs = 4";
 
 /// Starts 64 commands, spread over `users`, that all wait at a gate until the last has got there.
@@ -83,10 +85,7 @@ fn under_hold_all_64_are_accepted_and_four_run() {
     let cluster = Cluster::with_policy(&format!("on_limit = 'hold'\n{FOUR_EACH}"));
     let racers = race(&cluster, &[cluster.user("alice")], "sbatch --wrap until-told");
     assert_eq!(winners(racers, ""), 64);
-    cluster.wait_until("four run and the rest are held", || {
-        let held = cluster.queue().iter().filter(|job| job.reason == "QuotaUserJobs").count();
-        (cluster.count("RUNNING"), held) == (4, 60)
-    });
+    settles_at(&cluster, 4, 60, "QuotaUserJobs");
 }
 
 #[test]
@@ -102,7 +101,7 @@ fn a_submission_that_never_becomes_a_job_costs_nothing() {
         ("-n1 : --licenses=none:1", "Invalid license"),
     ] {
         alice.sbatch(options).says(slurm_says).does_not_say("Quota");
-        alice.sbatch("--hold").accepted().cancel();
+        alice.sbatch("").accepted().cancel();
     }
 
     let racers = race(&cluster, &[cluster.user("alice")], "sbatch --test-only --wrap true");

@@ -26,14 +26,10 @@ static void *submit(void *unused)
 	job.env_size = 1;
 
 	pthread_barrier_wait(&start);
-	while (slurm_submit_batch_job(&job, &response) != SLURM_SUCCESS) {
-		if (errno != EAGAIN) {
-			puts(errno == ESLURM_ACCOUNTING_POLICY ? "refused" : slurm_strerror(errno));
-			return unused;
-		}
-		usleep(100000);
-	}
-	puts("accepted");
+	if (slurm_submit_batch_job(&job, &response) == SLURM_SUCCESS)
+		puts("accepted");
+	else
+		puts(errno == ESLURM_ACCOUNTING_POLICY ? "refused" : slurm_strerror(errno));
 	return unused;
 }
 
