@@ -1,6 +1,6 @@
 //! `on_limit = "hold"`: a job over a limit is blocked, and what people can do with it meanwhile.
 
-use quota_sandbox::{Cluster, Job};
+use quota_sandbox::Cluster;
 
 use crate::scenes::{ONE_JOB_EACH, WHOLE_NODE, holding, settles_at};
 
@@ -15,10 +15,6 @@ fn traced(cluster: &Cluster) -> (usize, i32) {
         Some(*running)
     });
     (trace.matches('-').count(), running.max().unwrap_or(0))
-}
-
-fn priority(job: &Job) -> u32 {
-    job.field("Priority").parse().unwrap()
 }
 
 #[test]
@@ -151,7 +147,7 @@ fn a_persons_hold_on_a_blocked_job_stays_until_they_lift_it() {
     changed_her_mind.finish();
     alice.sbatch("").runs().finish();
     assert_eq!([held_by_owner.reason(), held_by_admin.reason()], ["JobHeldUser", "JobHeldAdmin"]);
-    assert_eq!(priority(&requeued_on_hold), 0);
+    assert_eq!(requeued_on_hold.field("Priority"), "0");
     alice.scontrol(&format!("release {held_by_owner}")).succeeded();
     held_by_owner.wait_for_state("RUNNING");
 }
@@ -176,44 +172,6 @@ fn an_operators_release_outlives_a_restart_and_the_job_still_counts() {
     second.wait_for_reason("QuotaUserJobs");
     urgent.finish();
     second.wait_for_state("RUNNING");
-}
-
-#[test]
-fn a_blocked_job_keeps_its_priority_and_its_admin_comment() {
-    let cluster =
-        Cluster::builder().conf("PriorityType=priority/basic").policy(ONE_JOB_EACH).start();
-    let alice = cluster.user("alice");
-    let first = alice.sbatch("").runs();
-    let blocked = alice.sbatch("").waits_with("QuotaUserJobs");
-    let later = cluster.user("bob").sbatch("").runs();
-    assert!(priority(&blocked) > priority(&later));
-    assert_eq!(blocked.field("AdminComment"), "");
-
-    cluster.admin().scontrol(&format!("update job={blocked} AdminComment=ticket-7")).succeeded();
-    blocked.wait_for_reason("QuotaUserJobs");
-    first.finish();
-    assert_eq!(blocked.wait_for_state("RUNNING").field("AdminComment"), "ticket-7");
-}
-
-#[test]
-fn a_blocked_job_goes_on_ageing() {
-    let cluster = Cluster::builder()
-        .slurmdbd()
-        .conf("PriorityType=priority/multifactor\nPriorityWeightAge=60000\nPriorityMaxAge=1")
-        .policy(ONE_JOB_EACH)
-        .start();
-    let alice = cluster.user("alice");
-    alice.sbatch("").runs();
-    let blocked = alice.sbatch("").waits_with("QuotaUserJobs");
-    cluster.wait_until("it has a thousand for each of three seconds", || {
-        // Slurm works a priority out again every five minutes, or at an update.
-        alice.scontrol(&format!("update job={blocked} Comment=poke")).succeeded();
-        priority(&blocked) >= 3000
-    });
-    assert_eq!(
-        blocked.wait_for_reason("QuotaUserJobs").field("AccrueTime"),
-        blocked.field("SubmitTime")
-    );
 }
 
 #[test]

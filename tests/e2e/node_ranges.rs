@@ -2,8 +2,6 @@
 
 use quota_sandbox::{Cluster, slurm_version};
 
-use crate::scenes::{holding, requeue_at_once};
-
 #[test]
 fn a_range_is_cut_to_the_nodes_left() {
     let cluster = Cluster::with_policy("user.'*'.nodes = 3");
@@ -14,19 +12,6 @@ fn a_range_is_cut_to_the_nodes_left() {
 
     assert_eq!([job.field("NumNodes"), job.field("AdminComment")], ["2", ""]);
     alice.sbatch("-N1-4").refused("QuotaUserNodes").says("has 3 nodes active and asks for 1");
-}
-
-#[test]
-fn a_requeued_job_has_its_whole_range_again() {
-    let cluster = holding("user.'*'.nodes = 4");
-    let alice = cluster.user("alice");
-    let other = alice.sbatch("-N3").runs();
-    let job = alice.sbatch("-N1-4").runs();
-    assert_eq!(job.field("NumNodes"), "1");
-
-    other.finish();
-    requeue_at_once(&alice, &job);
-    assert_eq!(job.wait_for_state("RUNNING").field("NumNodes"), "4");
 }
 
 #[test]

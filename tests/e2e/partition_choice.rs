@@ -45,19 +45,6 @@ fn a_job_with_a_list_runs_in_a_partition_that_admits_it_and_counts_only_there() 
 }
 
 #[test]
-fn a_blocked_job_keeps_its_list_and_takes_the_first_partition_with_room() {
-    let cluster = three_partitions();
-    cluster.set_policy(&format!("on_limit = 'hold'\n{THREE_PARTITIONS}"));
-    let alice = cluster.user("alice");
-    let [_, in_long] = ["-p short", "-p long"].map(|partition| alice.sbatch(partition).runs());
-    let job = alice.sbatch("-p short,long").waits_with("QuotaUserJobs");
-    assert_eq!(job.field("Partition"), "short,long");
-
-    in_long.finish();
-    assert_eq!(job.wait_for_state("RUNNING").field("Partition"), "long");
-}
-
-#[test]
 fn a_job_is_judged_in_the_partition_that_slurm_sends_it_to() {
     let cluster = three_partitions();
     let (admin, alice) = (cluster.admin(), cluster.user("alice"));

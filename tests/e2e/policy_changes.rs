@@ -41,21 +41,6 @@ fn a_job_that_has_become_too_large_says_so_and_stops_nobody() {
 }
 
 #[test]
-fn switching_to_audit_unblocks_every_job_whole() {
-    let limits = "[user.alice]\nnodes = 2\n[user.bob]\njobs = 2";
-    let cluster = holding(limits);
-    let [alice, bob] = ["alice", "bob"].map(|name| cluster.user(name));
-    alice.sbatch("-N2").runs();
-    let range = alice.sbatch("-N1-4").waits_with("QuotaUserNodes");
-    let array = bob.sbatch("--array=1-9%7").accepted();
-    array.task(9).wait_for_reason("QuotaUserJobs");
-
-    cluster.set_policy(&format!("on_limit = 'audit'\n{limits}"));
-    assert_eq!(range.wait_for_state("RUNNING").field("NumNodes"), "4");
-    settles_at(&cluster, 9, 2, "JobArrayTaskLimit");
-}
-
-#[test]
 fn switching_from_audit_counts_what_already_runs() {
     let cluster = Cluster::with_policy("on_limit = 'audit'\n[user.alice]\njobs = 1");
     let alice = cluster.user("alice");

@@ -2,7 +2,7 @@
 
 use quota_sandbox::Cluster;
 
-use crate::scenes::{ONE_JOB_EACH, hang_epilogs, requeue_at_once, settles_at};
+use crate::scenes::{ONE_JOB_EACH, hang_epilogs, requeue_soon, settles_at};
 
 const FAILS_ONCE: &str = "--wrap 'test -n \"$SLURM_RESTART_COUNT\" || exit 3; until-told'";
 
@@ -20,7 +20,7 @@ fn a_finished_job_that_is_requeued_waits_for_its_place_even_under_reject() {
     });
     let current = alice.sbatch("").runs();
 
-    requeue_at_once(&alice, &hurried);
+    requeue_soon(&alice, &hurried);
     alice.scontrol(&format!("requeue {left_alone}")).succeeded();
     settles_at(&cluster, 1, 2, "QuotaUserJobs");
 
@@ -42,7 +42,7 @@ fn so_does_an_expedited_one() {
     let job = alice.sbatch("--requeue=expedite").accepted();
     job.finish();
     let current = alice.sbatch("").runs();
-    requeue_at_once(&alice, &job);
+    requeue_soon(&alice, &job);
     job.wait_for_reason("QuotaUserJobs");
 
     current.finish();
@@ -58,7 +58,7 @@ fn a_requeued_array_comes_back_within_the_limit() {
     array.cancel();
     let other = alice.sbatch("").runs();
 
-    requeue_at_once(&alice, &array);
+    requeue_soon(&alice, &array);
     settles_at(&cluster, 2, 5, "QuotaUserJobs");
     assert_eq!(other.state(), "RUNNING");
 }

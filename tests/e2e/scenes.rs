@@ -39,8 +39,9 @@ pub fn hang_epilogs(cluster: &Cluster) {
 
 /// Requeues a job, and spares it the two minutes that Slurm would make it wait.
 #[track_caller]
-pub fn requeue_at_once(owner: &User, job: &Job) {
+pub fn requeue_soon(owner: &User, job: &Job) {
     owner.scontrol(&format!("requeue {job}")).succeeded();
     job.wait_for_state("PENDING");
-    owner.scontrol(&format!("update job={job} StartTime=now")).succeeded();
+    // A node refuses a job that comes back within the second in which it ended.
+    owner.scontrol(&format!("update job={job} StartTime=now+2")).succeeded();
 }

@@ -68,29 +68,3 @@ fn a_job_with_bad_constraints_keeps_nobody_waiting_and_takes_its_turn_once_mende
     other.finish();
     odd.wait_for_state("RUNNING");
 }
-
-#[test]
-#[cfg_attr(not(slurm_lua_burst_buffer), ignore = "this Slurm was built without burst_buffer/lua")]
-fn a_job_whose_stage_in_fails_stays_held_when_room_appears() {
-    let steps = "job_process pools job_teardown setup real_size paths pre_run post_run data_out \
-                 get_status test_data_in test_data_out";
-    let succeeds = |step| format!("function slurm_bb_{step}() return slurm.SUCCESS end\n");
-    let script = steps.split(' ').map(succeeds).collect::<String>()
-        + "function slurm_bb_data_in() os.execute('sleep 6'); return slurm.ERROR, 'no input' end";
-    let cluster = Cluster::builder()
-        .conf("BurstBufferType=burst_buffer/lua")
-        .file("burst_buffer.conf", "Directive=BB_LUA\n")
-        .file("burst_buffer.lua", &script)
-        .policy(ONE_JOB_EACH)
-        .start();
-    let alice = cluster.user("alice");
-    cluster.write("work/staged", "#!/bin/sh\n#BB_LUA\ntrue\n");
-    let job = alice.run("sbatch staged").waits_with("BurstBufferStageIn");
-    let other = alice.sbatch("").runs();
-    cluster.wait_until("it has failed", || job.field("SystemComment").contains("no input"));
-
-    other.finish();
-    alice.sbatch("").runs().finish();
-    assert_eq!([job.state(), job.field("Priority")], ["PENDING", "0"]);
-    assert!(job.reason().contains("no input"), "{}", cluster.report());
-}

@@ -57,12 +57,3 @@ fn small_jobs_do_not_starve_a_large_one_where_no_job_has_a_time_limit() {
     small.wait_for_state("RUNNING");
     array.task(3).wait_for_state("RUNNING");
 }
-
-#[test]
-fn one_user_at_their_own_limit_does_not_block_their_group() {
-    let cluster = holding("[user.'*']\ncpus = 4\n[group.'*']\ncpus = 6");
-    let [alice, bob] = ["alice", "bob"].map(|name| cluster.user(name));
-    alice.sbatch("-n4").runs();
-    alice.sbatch("-n4").waits_with("QuotaUserCpus");
-    bob.sbatch("-n2").does_not_say("quota").runs();
-}

@@ -2,7 +2,7 @@
 
 use quota_sandbox::{Cluster, Job, Output, User, slurm_version};
 
-use crate::scenes::{fill_nodes, holding, requeue_at_once, settles_at};
+use crate::scenes::{fill_nodes, holding, requeue_soon, settles_at};
 
 #[track_caller]
 fn update<'c>(user: &User<'c>, job: &Job, fields: &str) -> Output<'c> {
@@ -278,7 +278,7 @@ fn an_operator_may_pass_a_limit_and_the_owner_may_not_build_on_that() {
     assert_eq!(job.wait_for_state("RUNNING").field("NumCPUs"), "6");
     alice.sbatch("").refused("QuotaUserCpus").says("has 6 CPUs active");
 
-    requeue_at_once(&alice, &job);
+    requeue_soon(&alice, &job);
     job.wait_for_reason("QuotaUserCpusTooLarge");
 }
 

@@ -6,7 +6,7 @@ use std::thread;
 use quota_sandbox::Cluster;
 
 use super::{AtTheLimit, assert_no_panic, small_cluster};
-use crate::scenes::{requeue_at_once, settles_at};
+use crate::scenes::{requeue_soon, settles_at};
 
 #[test]
 fn usage_and_blocked_jobs_outlive_a_crash_a_restart_and_a_reconfigure() {
@@ -18,7 +18,7 @@ fn usage_and_blocked_jobs_outlive_a_crash_a_restart_and_a_reconfigure() {
     let requeued = carol.sbatch("").accepted();
     requeued.finish();
     let carols = [(); 2].map(|()| carol.sbatch("").runs());
-    requeue_at_once(&carol, &requeued);
+    requeue_soon(&carol, &requeued);
     settles_at(&cluster, 4, 8, "QuotaUserJobs");
 
     let crash = || {
