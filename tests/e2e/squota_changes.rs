@@ -4,7 +4,8 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, chown};
 
 use quota_policy::file::Texts;
-use quota_policy::report::{Query, Ticket, wire};
+use quota_protocol::query::{Query, Ticket};
+use quota_protocol::wire;
 use quota_sandbox::Cluster;
 use serde_json::json;
 
