@@ -41,7 +41,7 @@ fn it_is_blocked_and_unblocked_whole() {
 #[test]
 fn an_early_components_range_is_cut_to_leave_room_for_a_later_one() {
     let cluster = Cluster::with_policy("[user.'*']\nnodes = 3");
-    let job = cluster.user("alice").sbatch("-N1-3 : -N2").accepted();
+    let job = cluster.user("alice").sbatch("-N1-2 : -N2").accepted();
     assert_eq!(job.component(0).wait_for_state("RUNNING").field("NumNodes"), "1");
 }
 

@@ -47,7 +47,7 @@ fn a_blocked_job_does_not_run_elsewhere_when_its_reservation_has_ended() {
 
     first.finish();
     leaves.finish();
-    stays.wait_for_reason("ReservationDeleted");
+    stays.wait_for_state("RESV_DEL_HOLD");
     alice.scontrol(&format!("release {stays}")).succeeded();
     stays.wait_for_state("RUNNING");
 }

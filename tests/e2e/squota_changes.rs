@@ -156,7 +156,8 @@ fn release_all_unblocks_jobs_once_the_plugin_is_gone() {
     cluster.controller().start();
     alice.squota("release-all").failed().says("only root or SlurmUser");
     assert_eq!(blocked.reason(), "QuotaUserJobs");
-    admin.squota("release-all").succeeded().says("Released 3 jobs");
+    // Each component of the pair counts.
+    admin.squota("release-all").succeeded().says("Released 4 jobs");
 
     assert_eq!(blocked.wait_for_state("RUNNING").field("AdminComment"), "ticket-12");
     pair.component(1).wait_for_state("RUNNING");

@@ -97,7 +97,7 @@ fn why_names_the_limit_the_jobs_in_the_way_and_the_remedy() {
     let held = bob.sbatch("-n5").waits_with("QuotaGroupCpus");
 
     bob.squota(&format!("why {}", held.id))
-        .says("is held by quota")
+        .says("is blocked by quota")
         .says("cpus of group phys (quota.toml:6)")
         .says("It fits when usage falls by 3, as jobs end.");
     let why = json_of(cluster.admin().squota(&format!("why {} --json", held.id)));
@@ -113,7 +113,8 @@ fn why_names_the_limit_the_jobs_in_the_way_and_the_remedy() {
 
     let later = erin.sbatch("--begin=tomorrow").accepted();
     later.wait_for_reason("BeginTime");
-    erin.squota(&format!("why {}", later.id)).says("not held by quota. Slurm's reason: BeginTime");
+    erin.squota(&format!("why {}", later.id))
+        .says("not blocked by quota. Slurm's reason: BeginTime");
     erin.squota(&format!("why {}", running.id)).says("it is RUNNING");
     erin.squota("why 99999").failed().says("there is no job 99999");
 
@@ -122,7 +123,7 @@ fn why_names_the_limit_the_jobs_in_the_way_and_the_remedy() {
     array.task(9).wait_for_reason("QuotaUserJobs");
     carol
         .squota(&format!("why {}_9", array.id))
-        .says("is held by quota")
+        .says("is blocked by quota")
         .says("jobs of user carol");
 
     cluster.set_policy("group.phys.cpus = 4");

@@ -145,8 +145,6 @@ fn a_change_of_nodes_or_gpus_that_makes_a_job_too_large_is_refused() {
         .start();
     for (name, options, fields, token) in [
         ("alice", "--exclusive -C small", "Features=big", "Cpus"),
-        ("alice", "--exclusive -C small", "Prefer=big", "Cpus"),
-        ("alice", "--exclusive -x n2", "ExcNodeList=n1", "Cpus"),
         ("alice", "-w n2", "OverSubscribe=NO", "Cpus"),
         ("alice", "--gres=gpu:2", "MemPerTres=gres:gpu:1500 TresPerNode=gres:gpu:2", "Memory"),
         ("carol", "--gres=gpu:1", "CpusPerTres=gres:gpu:3 TresPerNode=gres:gpu:1", "Cpus"),
@@ -161,6 +159,25 @@ fn a_change_of_nodes_or_gpus_that_makes_a_job_too_large_is_refused() {
         refused(&cluster, &format!("QuotaUser{token}"), || update(&user, &job, fields));
         job.cancel();
     }
+}
+
+#[test]
+fn preferring_or_excluding_nodes_gets_a_job_no_node_that_is_too_large_for_the_limit() {
+    let cluster = Cluster::builder()
+        .nodes(&[(1, "CPUs=4 RealMemory=8000"), (1, "CPUs=8 RealMemory=8000 Features=big")])
+        .policy("[user.'*']\ncpus = 4")
+        .start();
+    let alice = cluster.user("alice");
+    let job = alice.sbatch(&format!("{LATER} --exclusive")).accepted();
+    update(&alice, &job, "Prefer=big StartTime=now").succeeded();
+    assert_eq!(job.wait_for_state("RUNNING").field("NodeList"), "n1");
+    job.finish();
+
+    let job = alice.sbatch(&format!("{LATER} --exclusive -x n2")).accepted();
+    update(&alice, &job, "ExcNodeList=n1 StartTime=now").succeeded();
+    cluster.wait_until("it is blocked", || job.reason().starts_with("QuotaUserCpus"));
+    update(&alice, &job, "ExcNodeList=n2").succeeded();
+    job.wait_for_state("RUNNING");
 }
 
 #[test]
@@ -230,8 +247,7 @@ fn fewer_threads_a_core_is_more_cpus() {
         .start();
     let alice = cluster.user("alice");
     let job = alice.sbatch(&format!("{LATER} -n4")).accepted();
-    update(&alice, &job, "ReqThreads=1 StartTime=now").succeeded();
-    job.wait_for_reason("QuotaUserCpusTooLarge");
+    refused(&cluster, "QuotaUserCpus", || update(&alice, &job, "ReqThreads=1"));
 }
 
 #[test]
@@ -270,11 +286,11 @@ fn an_operator_may_pass_a_limit_and_the_owner_may_not_build_on_that() {
     let cluster = Cluster::with_policy("[user.'*']\ncpus = 4");
     let (admin, alice) = (cluster.admin(), cluster.user("alice"));
     let job = alice.sbatch(&format!("{LATER} -N1")).accepted();
-    cluster.controller().expect_log("went past a limit", || {
+    cluster.controller().expect_log(&format!("lets job {job} pass"), || {
         update(&admin, &job, "NumCPUs=6").succeeded();
     });
     refused(&cluster, "QuotaUserCpus", || update(&alice, &job, "NumCPUs=7"));
-    update(&alice, &job, "TimeLimit=5 StartTime=now").succeeded();
+    update(&alice, &job, "StartTime=now").succeeded();
     assert_eq!(job.wait_for_state("RUNNING").field("NumCPUs"), "6");
     alice.sbatch("").refused("QuotaUserCpus").says("has 6 CPUs active");
 
@@ -288,7 +304,7 @@ fn under_audit_an_update_past_a_limit_is_logged_and_made() {
     let alice = cluster.user("alice");
     let job = alice.sbatch(LATER).accepted();
     update(&alice, &job, "NumNodes=3-3 StartTime=now").succeeded();
-    let line = cluster.controller().wait_for_log(&format!("audit: update of job {job}"));
+    let line = cluster.controller().wait_for_log(&format!("audit: an update of job {job}"));
     assert!(line.contains("too large"), "{line}");
     assert_eq!(job.wait_for_state("RUNNING").field("NumNodes"), "3");
 }
