@@ -62,6 +62,9 @@ bool sq_job_lift_bad_constraints(sq_job *record, uint32_t priority)
 
 	if (is_held)
 		lift_hold(job, priority);
+	/* Backfill gives this reason, and no hold, if we rule out the very nodes that it has picked. */
+	else if (IS_JOB_PENDING(job) && job->state_reason == FAIL_BAD_CONSTRAINTS)
+		job->state_reason = WAIT_RESOURCES;
 	return is_held;
 }
 
@@ -130,4 +133,12 @@ void sq_job_cut_time(sq_job *record, uint32_t minutes)
 	job->time_limit = minutes;
 	job_end_time_reset(job);
 	last_job_update = time(NULL);
+}
+
+void sq_job_restore_partition(sq_job *record)
+{
+	job_record_t *job = JOB;
+
+	if (IS_JOB_PENDING(job) && !job->part_ptr_list)
+		job->part_ptr = find_part_record(job->partition) ?: job->part_ptr;
 }

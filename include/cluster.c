@@ -148,6 +148,7 @@ static int collect_partition(void *item, void *into)
 		.takes_jobs = partition->state_up & PARTITION_SUBMIT,
 		.starts_jobs = partition->state_up & PARTITION_SCHED,
 		.allocates_memory = (slurm_conf.select_type_param | partition->cr_type) & CR_MEMORY,
+		.gives_all_gres = !is_linear(),
 		.one_task_per_core = slurm_conf.select_type_param & CR_ONE_TASK_PER_CORE,
 		.unit = unit_of(partition),
 		.default_minutes = partition->default_time,

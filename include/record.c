@@ -34,6 +34,8 @@ static bool is_stalled(job_record_t *job)
 	case WAIT_ARRAY_TASK_LIMIT:
 	case WAIT_CLEANING:
 	case WAIT_DEPENDENCY:
+	case WAIT_PART_DOWN:
+	case WAIT_PART_INACTIVE:
 	case WAIT_TIME:
 		return false;
 	case FAIL_BURST_BUFFER_OP:
@@ -67,12 +69,13 @@ static uint32_t startable_of(job_record_t *job)
 static enum sq_wait wait_of(job_record_t *job, time_t now)
 {
 	slurmctld_resv_t *reservation = job->resv_ptr;
+	part_record_t *only = job->part_ptr_list ? NULL : job->part_ptr;
 
 	if (!job->priority)
 		return SQ_HELD;
 	/* Slurm drops the text of a dependency once it has found it met. */
 	if (is_text(job->details->dependency) || job->details->begin_time > now || IS_JOB_COMPLETING(job) ||
-	    !startable_of(job) ||
+	    !startable_of(job) || (only && !(only->state_up & PARTITION_SCHED)) ||
 	    (reservation && reservation->start_time > now && !(reservation->flags & RESERVE_FLAG_FLEX)))
 		return SQ_DEFERRED;
 	return is_stalled(job) ? SQ_STALLED : SQ_READY;

@@ -102,7 +102,7 @@ struct sq_node {
 struct sq_partition {
 	const char *name;
 	const void *nodes;
-	bool takes_jobs, starts_jobs, allocates_memory, one_task_per_core;
+	bool takes_jobs, starts_jobs, allocates_memory, gives_all_gres, one_task_per_core;
 	enum sq_unit unit;
 	/* SQ_UNLIMITED where there is none. */
 	uint32_t default_minutes, max_minutes, max_cpus_per_node;
@@ -257,6 +257,8 @@ void sq_job_set_max_nodes(sq_job *job, uint32_t max_nodes, bool own_is_open);
 void sq_job_avoid_nodes(sq_job *job, const uint32_t *nodes, size_t count);
 void sq_job_restore_excluded_nodes(sq_job *job);
 void sq_job_cut_time(sq_job *job, uint32_t minutes);
+/* It locks the list of partitions, so it is not for a burst buffer hook. */
+void sq_job_restore_partition(sq_job *job);
 
 /* upgrade.c */
 

@@ -53,7 +53,10 @@ fn has_work(state: &mut State) -> bool {
 }
 
 fn has_changes(state: &State) -> bool {
-    state.engine.has_changes() || !state.undo.is_empty() || !state.tracker.untidy.is_empty()
+    state.engine.has_changes()
+        || !state.undo.is_empty()
+        || !state.tracker.untidy.is_empty()
+        || !state.misplaced.is_empty()
 }
 
 /// `None` where this controller is not in control.
@@ -132,6 +135,10 @@ fn change(generation: Generation) -> Option<()> {
         let (mut state, deadline) = (STATE.lock(), Instant::now() + SLICE);
         if generation.is_current() && state.is_active() {
             state.settle(slurm);
+            for id in std::mem::take(&mut state.misplaced) {
+                slurm.job(id).into_iter().for_each(|mut record| record.restore_partition());
+                slurm.read().schedule();
+            }
             while state.take_steps(slurm, BATCH) && Instant::now() < deadline {}
         }
         MutexGuard::unlock_fair(state);

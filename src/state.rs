@@ -36,6 +36,8 @@ pub struct State {
     pub undo: Vec<(JobId, Undo)>,
     /// Jobs that were blocked in a scheduling cycle, which may yet overwrite their reason.
     pub blocked_in_cycle: Vec<JobId>,
+    /// Jobs that moved while backfill paused, after which it put their old partition back.
+    pub misplaced: Vec<JobId>,
     /// A scheduler is asking about a job.
     pub is_in_cycle: bool,
     pub arrival: Arrival,
@@ -61,7 +63,7 @@ pub struct Arrival {
     pub time_spent: Duration,
     /// The leader and the components so far of a heterogeneous job.
     pub earlier: Option<(JobId, Vec<Component>)>,
-    /// An `srun` or `salloc` that Slurm may try to start at once.
+    /// A job that Slurm may try to start at once: an `srun` or `salloc`, or any with `--immediate`.
     pub allocation: Option<JobId>,
 }
 
@@ -148,6 +150,8 @@ impl State {
         }
         let (now, (nodes_changed, settings_changed)) = (slurm::now(), slurm::changes());
         self.engine.set_time(now);
+        self.engine
+            .set_halted(matches!(attach::attachment(), Attachment::Detached(it) if !it.is_empty()));
         let is_due = !self.is_counted() && matches!(self.count, Count::Due);
         // Slurm's times are in seconds, so a change in the second that we last looked may be unseen.
         let is_governors_turn = deadline.is_some() && now > self.cluster_read;

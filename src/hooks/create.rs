@@ -88,7 +88,7 @@ impl State {
         }
         self.engine.set_pending(&shape, pending);
         self.arrival.earlier = submission.component.map(|_| (job, shape));
-        self.arrival.allocation = (!view.is_batch() && !manner.immediate).then_some(id);
+        self.arrival.allocation = (!view.is_batch() || manner.immediate).then_some(id);
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use quota_engine::job::{Pending, State as Waiting};
+use quota_engine::job::{Pending, Shape, State as Waiting};
 use quota_engine::{Clearance, Fit};
 use quota_protocol::JobId;
 
@@ -24,13 +24,15 @@ pub fn place(slurm: &mut Write, id: JobId, test_only: bool) -> Placing {
     let is_arriving = state.arrival.allocation.take_if(|it| *it == id).is_some();
     // Any other test asks whether the job could ever run, so that Slurm refuses an impossible one.
     let is_tried = || !test_only || slurm.read().job(id).is_some_and(|it| it.is_in_backfill());
-    if !state.is_active() || !is_tried() {
+    // Slurm asks again in each of the job's partitions. A no here would grant it no nodes.
+    let is_asked_again = is_arriving && state.arrival.submission.manner.immediate;
+    if !state.is_active() || !is_tried() || is_asked_again {
         return Placing::Go;
     }
     state.is_in_cycle = true;
     let placing = state.place(slurm, id, test_only, is_arriving);
     state.is_in_cycle = false;
-    if !state.undo.is_empty() {
+    if !state.undo.is_empty() || !state.misplaced.is_empty() {
         WORK_LEFT.notify_all();
     }
     placing
@@ -66,6 +68,11 @@ impl State {
         };
         let (partition, priority) = (Arc::from(view.partition()), view.priority());
         let component = self.tracker.members(job).iter().position(|&it| it == id).unwrap_or(0);
+        let listed =
+            |(shape, _): (&Shape, _)| shape[component].request.partitions.contains(&partition);
+        if !self.engine.pending(job).is_none_or(listed) && self.engine.enforces() {
+            self.misplaced.push(id);
+        }
         match self.engine.clear(job, component, &partition) {
             Clearance::Block(token) if self.waiting(job) == Some(Waiting::Ready) => {
                 self.block(slurm, job, token);

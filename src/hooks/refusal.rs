@@ -17,7 +17,7 @@ pub fn refusal(engine: &Engine, verdict: &Verdict) -> Reply {
 pub fn notice(engine: &Engine, Decision { verdict, .. }: &Decision) -> Reply {
     match engine.policy().notices.then(|| engine.explain(verdict)).flatten() {
         Some(line) if verdict.admits() => Reply::accept().say(line),
-        Some(line) => Reply::accept().say(line).say("the job is accepted, and waits until it fits"),
+        Some(line) => Reply::accept().say(line).say("the job will wait until it fits"),
         None => Reply::accept(),
     }
 }

@@ -79,6 +79,7 @@ fn settings_of(partition: &ffi::sq_partition) -> Partition {
             _ => Unit::Node,
         },
         allocates_memory: partition.allocates_memory,
+        gives_all_gres: partition.gives_all_gres,
         one_task_per_core: partition.one_task_per_core,
         default_minutes: bounded(partition.default_minutes),
         max_minutes: bounded(partition.max_minutes),

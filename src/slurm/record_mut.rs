@@ -94,6 +94,12 @@ impl RecordMut<'_> {
         unsafe { ffi::sq_job_restore_excluded_nodes(self.0.0) }
     }
 
+    /// Has Slurm try the job in the partition that it names. Not for a burst buffer hook.
+    pub fn restore_partition(&mut self) {
+        // SAFETY: a record under the write lock.
+        unsafe { ffi::sq_job_restore_partition(self.0.0) }
+    }
+
     /// For a job that has started. A shorter time limit stays.
     pub fn cut_time(&mut self, seconds: u64) {
         // SAFETY: a record under the write lock.

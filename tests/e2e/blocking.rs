@@ -54,7 +54,7 @@ fn a_waiting_srun_and_salloc_start_when_their_turn_comes() {
         .wait()
         .succeeded()
         .says("QuotaUserJobs: over limit")
-        .says("the job is accepted, and waits until it fits")
+        .says("the job will wait until it fits")
         .says("my-turn");
 }
 

@@ -60,6 +60,8 @@ pub struct Partition {
     pub starts_jobs: bool,
     pub unit: Unit,
     pub allocates_memory: bool,
+    /// A job that has a whole node has its GPUs and other GRES too.
+    pub gives_all_gres: bool,
     pub one_task_per_core: bool,
     pub default_minutes: Option<u32>,
     pub max_minutes: Option<u32>,

@@ -43,6 +43,7 @@ pub struct Engine {
     pub(crate) cluster: Arc<Cluster>,
     pub(crate) pools: Pools,
     pub(crate) has_policy: bool,
+    pub(crate) is_halted: bool,
     /// Suspended jobs too. A heterogeneous job is here, and in `pending`, under its leader's id.
     pub(crate) running: Map<JobId, Running>,
     pub(crate) pending: Map<JobId, (QueueId, Pending)>,
@@ -95,6 +96,13 @@ impl Engine {
         self.recount_under(rules.unwrap_or_default());
     }
 
+    /// While starts cannot be checked, no job may start.
+    pub fn set_halted(&mut self, is_halted: bool) {
+        if std::mem::replace(&mut self.is_halted, is_halted) != is_halted {
+            self.recount();
+        }
+    }
+
     /// Jobs name nodes by index, so the caller reads them again if the indexes have changed.
     pub fn set_cluster(&mut self, cluster: Cluster) {
         if cluster != *self.cluster {
@@ -129,6 +137,7 @@ impl Engine {
             cluster: Arc::clone(&self.cluster),
             pools: Pools::new(Arc::clone(self.rules()), self.pools.names.clone()),
             has_policy: self.has_policy,
+            is_halted: self.is_halted,
             ..Self::default()
         };
         engine.spare.unavailable = self.spare.unavailable.clone();

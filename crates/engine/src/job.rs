@@ -53,7 +53,7 @@ impl Rank {
 pub enum State {
     /// A release by its owner or an admin.
     Held,
-    /// A dependency, a begin time, a reservation or its array's throttle.
+    /// A dependency, a begin time, a reservation, its partition or its array's throttle.
     Deferred,
     /// Something else that idle nodes would not cure, such as a limit of Slurm's own.
     Stalled,

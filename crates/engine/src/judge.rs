@@ -50,6 +50,7 @@ impl Engine {
         let check = self.check_start(&choice.needs, terms);
         let verdict = match choice.refusal() {
             _ if !self.has_policy => Verdict::Never(Refusal::NoPolicy),
+            _ if self.is_halted => Verdict::Never(Refusal::Halted),
             Some(refusal) => Verdict::Never(refusal.clone()),
             None => check.verdict(has_spare_room),
         };

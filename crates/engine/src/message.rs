@@ -54,7 +54,7 @@ impl Engine {
             Verdict::Never(Refusal::NoRule { .. }) => Token::NoRule,
             Verdict::Never(Refusal::NoAccount { .. }) => Token::NoAccount,
             Verdict::Never(Refusal::NoPolicy) => Token::BadPolicy,
-            Verdict::Never(Refusal::UnknownOwner) => Token::Checking,
+            Verdict::Never(Refusal::UnknownOwner | Refusal::Halted) => Token::Checking,
         })
     }
 
@@ -76,6 +76,7 @@ impl Engine {
                 format!("user {user} is not a member of account {}", plain(account))
             }
             Verdict::Never(Refusal::NoPolicy) => "there is no policy in force".to_owned(),
+            Verdict::Never(Refusal::Halted) => "the plugin cannot check starts".to_owned(),
             Verdict::Never(Refusal::UnknownOwner) => {
                 "the name service has not said yet who the job's owner is".to_owned()
             }
@@ -105,7 +106,7 @@ impl Engine {
             Verdict::Never(Refusal::NoAccount { .. }) => {
                 "name one of your own accounts, or leave --account out"
             }
-            Verdict::Never(Refusal::NoPolicy | Refusal::UnknownOwner) => {
+            Verdict::Never(Refusal::NoPolicy | Refusal::Halted | Refusal::UnknownOwner) => {
                 "tell your administrator if this lasts"
             }
         }

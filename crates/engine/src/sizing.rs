@@ -91,7 +91,9 @@ impl<'a> Sizing<'a> {
             0 => narrow(self.cpus(least).max(self.gpus(least))).min(available),
             most => most,
         };
-        let needed = self.nodes_holding(largest);
+        // With `--core-spec` a job can have more of a node than others can.
+        let is_unknown = request.unusual && request.exclusive;
+        let needed = if is_unknown { 0 } else { self.nodes_holding(largest) };
         self.least_nodes = needed.min(most).max(self.least_nodes);
         self.most_nodes = most.max(self.least_nodes);
     }
@@ -164,7 +166,9 @@ impl<'a> Sizing<'a> {
                 kind.capacity.cpus.min(self.partition.max_cpus_per_node.unwrap_or(ENDLESS));
             let each = usable.saturating_sub(u64::from(request.spare_cores) * threads);
             cpus = asked.max(each.saturating_mul(nodes));
-            gpus = gpus.max(kind.capacity.gpus.saturating_mul(nodes));
+            if self.partition.gives_all_gres {
+                gpus = gpus.max(kind.capacity.gpus.saturating_mul(nodes));
+            }
             rounding = Some(Rounding::Nodes);
             with_memory = cpus;
         } else if self.partition.unit != Unit::Cpu {
@@ -227,8 +231,10 @@ impl<'a> Sizing<'a> {
 
     fn tasks(&self, nodes: u64) -> u64 {
         let request = self.request;
-        let per_node = if request.fixes_tasks { 1 } else { request.tasks_per_node.max(1) };
-        (nodes * u64::from(per_node)).max(request.tasks.into())
+        match request.tasks {
+            tasks @ 1.. if request.fixes_tasks => tasks.into(),
+            tasks => (nodes * u64::from(request.tasks_per_node.max(1))).max(tasks.into()),
+        }
     }
 
     fn task_cpus(&self, nodes: u64) -> u64 {
@@ -248,7 +254,7 @@ impl<'a> Sizing<'a> {
             _ => 0,
         };
         (self.task_cpus(nodes).max(whole_tasks(request.min_cpus.into())))
-            .max(floor.saturating_mul(nodes))
+            .max(floor.max(1).saturating_mul(nodes))
             .max(self.gpus(nodes).saturating_mul(self.cpus_per_gpu()))
     }
 
@@ -263,7 +269,8 @@ impl<'a> Sizing<'a> {
     /// How many of a core's threads it can use.
     fn threads_used(&self, threads: u64) -> u64 {
         let tasks = match self.request.tasks_per_core {
-            0 => (self.partition.one_task_per_core && self.cpus_per_gpu() == 0).into(),
+            _ if self.cpus_per_gpu() > 0 => 0,
+            0 => self.partition.one_task_per_core.into(),
             tasks => u64::from(tasks),
         };
         let limits =
@@ -273,7 +280,7 @@ impl<'a> Sizing<'a> {
 
     fn gpus(&self, nodes: u64) -> u64 {
         let count = |gpu: &GpuRequest| {
-            let on_nodes = gpu.per_node.max(gpu.per_socket).max(1).saturating_mul(nodes);
+            let on_nodes = gpu.per_node.max(gpu.per_socket).saturating_mul(nodes);
             on_nodes.max(gpu.per_job).max(gpu.per_task.saturating_mul(self.tasks(nodes)))
         };
         self.request.gpus.iter().map(count).fold(0, u64::saturating_add)

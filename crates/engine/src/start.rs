@@ -46,6 +46,8 @@ struct Attempt {
     credit: Vec<(CounterId, u128)>,
     /// It is past a soft limit even at its smallest.
     borrows: bool,
+    /// It is none of the job's choices.
+    is_unforeseen: bool,
 }
 
 impl Engine {
@@ -83,7 +85,10 @@ impl Engine {
             }
         }
         let attempt = self.attempt(id, queue, component, partition);
-        Clearance::Go(self.fit(&attempt))
+        match attempt.is_unforeseen && !self.verdict_with(&attempt, attempt.own().size).admits() {
+            true => Clearance::Elsewhere,
+            false => Clearance::Go(self.fit(&attempt)),
+        }
     }
 
     /// Whether every placement in every one of its partitions would fit, with nothing narrowed.
@@ -215,7 +220,8 @@ impl Engine {
         };
         let mut parts = chosen.map(|choice| choice.parts.clone()).unwrap_or_default();
         let shape = Arc::clone(&self.queues[queue].shape);
-        if parts.get(component).is_none_or(|part| part.partition != *partition) {
+        let is_unforeseen = parts.get(component).is_none_or(|part| part.partition != *partition);
+        if is_unforeseen {
             // Slurm can start a job in a partition that it has left while backfill paused.
             let sizing = Sizing::new(&self.cluster, partition, &shape[component].request);
             let part = Part {
@@ -242,7 +248,7 @@ impl Engine {
         let terms = Terms { credit: &credit, ..self.terms(rank) };
         let borrows =
             self.rules().use_spare_room() && !self.check_parts(&parts, terms).soft.is_empty();
-        Attempt { queue, component, parts, rank, credit, borrows }
+        Attempt { queue, component, parts, rank, credit, borrows, is_unforeseen }
     }
 
     fn sizing(&self, attempt: &Attempt) -> Sizing<'_> {

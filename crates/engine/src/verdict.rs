@@ -34,6 +34,8 @@ pub enum Refusal {
     },
     TooLarge(Breach),
     NoPolicy,
+    /// Starts cannot be checked.
+    Halted,
     /// The policy needs the owner's name and groups, and the name service has not answered.
     UnknownOwner,
 }

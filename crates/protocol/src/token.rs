@@ -17,7 +17,7 @@ pub enum Token {
     NoRule,
     NoAccount,
     BadPolicy,
-    /// The job cannot be judged yet, as the name service has not said who its owner is.
+    /// The job cannot be judged yet: its owner is unknown, or the plugin is not ready.
     Checking,
 }
 

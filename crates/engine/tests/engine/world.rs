@@ -67,6 +67,7 @@ impl World {
                 starts_jobs: true,
                 unit: Unit::Core,
                 allocates_memory: true,
+                gives_all_gres: true,
                 default_memory: Some(Memory::PerCpu(100)),
                 ..Partition::default()
             };
