@@ -4,8 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-const SHIM: [&str; 11] = [
+const SHIM: [&str; 14] = [
+    "accounting",
     "allocation",
+    "association",
     "attach",
     "change",
     "cluster",
@@ -14,6 +16,7 @@ const SHIM: [&str; 11] = [
     "identity",
     "record",
     "request",
+    "resources",
     "update",
     "upgrade",
 ];

@@ -1,5 +1,11 @@
 /* What a job has been given, node by node. */
-#include "private.h"
+#include "selection.h"
+
+#if SINCE(23, 2, 0)
+#include "src/interfaces/preempt.h"
+#else
+#include "src/slurmctld/preempt.h"
+#endif
 
 static int add_gpus(void *item, void *into)
 {
@@ -29,15 +35,14 @@ static int add_selected_gpus(void *item, void *into)
 
 	for (size_t index = 0; is_gpu(gres) && index < selection->shares->count; index++) {
 		struct sq_share *share = (struct sq_share *) selection->shares->items + index;
-		bool is_chosen = asked->gres_cnt_node_select && share->node < asked->total_node_cnt;
 		struct sq_node node;
 
 		if (!sq_node(share->node, &node) || node.shares_gpus)
 			continue;
-		if (wants_whole_nodes(selection->job->details))
+		if (takes_all_gres(selection->job))
 			share->gpus = node.gpus;
 		else
-			share->gpus += is_chosen ? asked->gres_cnt_node_select[share->node] : asked->gres_per_node;
+			share->gpus += selected_on(asked, share->node);
 	}
 	return 0;
 }
@@ -102,11 +107,22 @@ size_t sq_allocation(sq_job *record, struct sq_share *shares, size_t room)
 		if (bit_test(job->node_bitmap, index) && node_record_table_ptr[index])
 			shares[filled.count++] = (struct sq_share){ index, cpus, memory, 0 };
 	}
-	if (IS_JOB_PENDING(job) && job->gres_list_req)
+	if (!is_allocated(job) && job->gres_list_req)
 		list_for_each_ro(job->gres_list_req, add_selected_gpus, &(struct selection){ job, &filled });
-	else if (!IS_JOB_PENDING(job) && job->gres_list_alloc)
+	else if (is_allocated(job) && job->gres_list_alloc)
 		list_for_each_ro(job->gres_list_alloc, add_gpus, &filled);
 	for (size_t index = 0; index < filled.count; index++)
 		shares[index].memory = shares[index].memory ?: memory_asked(job, &shares[index]);
 	return filled.count;
+}
+
+/* For a heterogeneous job Slurm would lock the list of its components, which a scheduler may hold. */
+enum sq_preemption sq_job_preemption(sq_job *record, uint32_t *qos)
+{
+	job_record_t *job = (job_record_t *) record;
+
+	if (job->het_job_id || !slurm_preemption_enabled() || slurm_job_preempt_mode(job) == PREEMPT_MODE_OFF)
+		return SQ_NOT_PREEMPTIBLE;
+	*qos = job->qos_ptr ? job->qos_ptr->id : job->qos_id;
+	return xstrstr(slurm_conf.preempt_type, "qos") ? SQ_BY_QOS : SQ_BY_TIER;
 }

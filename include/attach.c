@@ -37,6 +37,9 @@ void sq_undo_redirect(void)
 
 void sq_redirect(const char *name, const char *folder)
 {
+	/* Slurm's main thread may be reading them. */
+	if (type.ours && slurm_conf.bb_type == type.ours && slurm_conf.plugindir == folders.ours)
+		return;
 	sq_undo_redirect();
 	type = (struct redirect){ xstrdup(name), slurm_conf.bb_type };
 	folders = (struct redirect){ xstrdup_printf("%s:%s", folder, slurm_conf.plugindir), slurm_conf.plugindir };

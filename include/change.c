@@ -119,8 +119,7 @@ void sq_job_restore_excluded_nodes(sq_job *record)
 	job_details_t *details = JOB->details;
 
 	FREE_NULL_BITMAP(details->exc_node_bitmap);
-	if (is_text(details->exc_nodes))
-		names_to_bitmap(details->exc_nodes, &details->exc_node_bitmap);
+	details->exc_node_bitmap = own_exclusions(details);
 }
 
 void sq_job_cut_time(sq_job *record, uint32_t minutes)

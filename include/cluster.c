@@ -16,17 +16,9 @@ static int read_gpus(void *item, void *into)
 
 	if (is_gpu(gres)) {
 		node->gpus = state->gres_cnt_avail;
-		node->gpu_type_count = state->type_cnt;
-		node->gpu_type_names = state->type_name;
-		node->gpu_type_counts = state->type_cnt_avail;
 		node->shares_gpus = state->no_consume;
 	}
 	return 0;
-}
-
-static bool is_linear(void)
-{
-	return xstrstr(slurm_conf.select_type, "linear");
 }
 
 bool sq_node(size_t index, struct sq_node *out)
@@ -154,6 +146,8 @@ static int collect_partition(void *item, void *into)
 		.default_minutes = partition->default_time,
 		.max_minutes = partition->max_time,
 		.tier = partition->priority_tier,
+		.oversubscription = partition->max_share & SHARED_FORCE ?
+					    MAX(partition->max_share & ~SHARED_FORCE, 1) - 1 : 0,
 		.max_cpus_per_node = partition->max_cpus_per_node,
 		.min_nodes = partition->min_nodes,
 		.default_memory = memory_setting(partition->def_mem_per_cpu, slurm_conf.def_mem_per_cpu),

@@ -1,4 +1,4 @@
-/* The parts of a submission or an update that are not its size, and our one change to it. */
+/* The parts of a submission or an update that are not its size, and our two changes to it. */
 #include "private.h"
 
 struct sq_submission sq_submission(sq_descriptor *descriptor)
@@ -17,6 +17,7 @@ struct sq_submission sq_submission(sq_descriptor *descriptor)
 			    from->begin_time <= time(NULL),
 		.immediate = from->immediate && from->immediate != NO_VAL16,
 		.names_account = is_text(from->account),
+		.names_time = from->time_limit != NO_VAL,
 	};
 }
 
@@ -72,4 +73,9 @@ const char *sq_descriptor_variable(sq_descriptor *descriptor, const char *name)
 void sq_descriptor_set_account(sq_descriptor *descriptor, const char *account)
 {
 	replace_text(&((job_desc_msg_t *) descriptor)->account, account);
+}
+
+void sq_descriptor_set_minutes(sq_descriptor *descriptor, uint32_t minutes)
+{
+	((job_desc_msg_t *) descriptor)->time_limit = minutes;
 }

@@ -34,5 +34,6 @@ struct sq_identity sq_identity_of_job(sq_job *record)
 
 bool sq_uses_client_ids(void)
 {
-	return SINCE(23, 11, 0) && xstrstr(slurm_conf.authinfo, "use_client_ids");
+	return SINCE(23, 11, 0) && (xstrstr(slurm_conf.authinfo, "use_client_ids") ||
+				    xstrstr(slurm_conf.authalt_params, "use_jwt_client_ids"));
 }

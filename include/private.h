@@ -59,6 +59,12 @@ typedef struct job_details job_details_t;
 #define ALLOWS_CORE_SPECIALISATION (slurm_conf.conf_flags & CTL_CONF_ASRU)
 #endif
 
+#if SINCE(24, 11, 0)
+#define QOS_LIST(job) ((job)->qos_list)
+#else
+#define QOS_LIST(job) NULL
+#endif
+
 /* From 26.05 Slurm gives a job with -n and no -N a maximum that is not the user's. */
 #ifndef JOB_IMPLICIT_MAX_NODES
 #define JOB_IMPLICIT_MAX_NODES 0
@@ -90,6 +96,30 @@ static inline struct sq_memory memory_of(uint64_t encoded)
 static inline bool is_text(const char *text)
 {
 	return text && text[0];
+}
+
+/* The nodes that the user rules out, or NULL. From 23.02 they can also list some to choose from. */
+static inline bitstr_t *own_exclusions(const job_details_t *details)
+{
+	bitstr_t *excluded = NULL, *listed = NULL;
+
+	if (is_text(details->exc_nodes))
+		names_to_bitmap(details->exc_nodes, &excluded);
+	if (!is_text(details->req_nodes) || details->req_node_bitmap)
+		return excluded;
+	names_to_bitmap(details->req_nodes, &listed);
+	if (details->contiguous)
+		bit_fill_gaps(listed);
+	bit_not(listed);
+	if (excluded)
+		bit_or(listed, excluded);
+	FREE_NULL_BITMAP(excluded);
+	return listed;
+}
+
+static inline bool is_linear(void)
+{
+	return xstrstr(slurm_conf.select_type, "linear");
 }
 
 static inline bool is_gpu(const gres_state_t *gres)

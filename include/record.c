@@ -94,15 +94,12 @@ struct sq_record sq_record(sq_job *record, int64_t now)
 	job_record_t *job = JOB;
 	struct sq_record out = {
 		.id = job->job_id,
-		.uid = job->user_id,
-		.gid = job->group_id,
 		.restarts = job->restart_cnt,
 		.phase = phase_of(job),
 		.blocked = is_blocked(job),
 		.token = shows_token(job) ? job->state_desc : NULL,
 		.admin_comment = job->admin_comment,
-		.account = job->account,
-		.account_verified = job->assoc_ptr,
+		.has_alternatives = QOS_LIST(job) || job->resv_list || (job->bit_flags & JOB_MAGNETIC),
 		.partition = job->part_ptr ? job->part_ptr->name : NULL,
 		.has_partition_list = job->part_ptr_list,
 		.has_time_limit = job->time_limit != INFINITE,

@@ -73,103 +73,6 @@ int set_gres(struct sq_request *request, job_desc_msg_t *from, void *earlier)
 	return fault;
 }
 
-static part_record_t *first_partition(const char *names)
-{
-	char *first = xstrndup(names, names ? strcspn(names, ",") : 0);
-	const char *accepting = sq_accepting_partition(first);
-
-	xfree(first);
-	return accepting ? find_part_record((char *) accepting) : NULL;
-}
-
-static uint32_t longer(uint32_t minutes, uint32_t limit)
-{
-	return limit == INFINITE || (minutes != NO_VAL && minutes > limit) ? minutes : limit;
-}
-
-static void set_qos(struct sq_request *request, const slurmdb_qos_rec_t *qos)
-{
-	if (!qos)
-		return;
-	request->lifts_min_nodes = qos->flags & QOS_FLAG_PART_MIN_NODE;
-	request->lifts_max_time = qos->flags & QOS_FLAG_PART_TIME_LIMIT;
-}
-
-/* An update from slurmdbd changes a QOS under no lock but its own. */
-static void set_qos_by_id(struct sq_request *request, uint32_t id)
-{
-	assoc_mgr_lock_t locks = { .qos = READ_LOCK };
-	slurmdb_qos_rec_t wanted = { .id = id }, *qos = NULL;
-
-	assoc_mgr_lock(&locks);
-	if (!assoc_mgr_fill_in_qos(acct_db_conn, &wanted, 0, &qos, true))
-		set_qos(request, qos);
-	assoc_mgr_unlock(&locks);
-}
-
-/* The association's default if `name` is NULL. */
-static slurmdb_qos_rec_t *find_qos(slurmdb_assoc_rec_t *association, char *name)
-{
-	slurmdb_qos_rec_t wanted = { .name = name }, *qos = NULL;
-
-	if (!name)
-		assoc_mgr_get_default_qos_info(association, &wanted);
-	return assoc_mgr_fill_in_qos(acct_db_conn, &wanted, accounting_enforce, &qos, true) ? NULL : qos;
-}
-
-/* Where slurmdbd's limits are enforced, one of them stands in for a time limit that is not given. */
-static void apply_qos(struct sq_request *request, part_record_t *partition,
-		      slurmdb_assoc_rec_t *association, const char *names)
-{
-	uint32_t minutes = longer(NO_VAL, association->max_wall_pj);
-	char *list = xstrdup(names), *rest = list;
-
-	do {
-		slurmdb_qos_rec_t *qos = find_qos(association, strsep(&rest, ","));
-
-		set_qos(request, qos);
-		if (qos)
-			minutes = longer(minutes, qos->max_wall_pj == INFINITE ? qos->grp_wall : qos->max_wall_pj);
-	} while (rest);
-	xfree(list);
-	if (partition->qos_ptr)
-		minutes = longer(minutes, partition->qos_ptr->max_wall_pj);
-	if (minutes != NO_VAL && request->time == SQ_TIME_DEFAULT && partition->default_time == NO_VAL &&
-	    (accounting_enforce & ACCOUNTING_ENFORCE_LIMITS))
-		set_time(request, request->lifts_max_time ? minutes : MIN(minutes, partition->max_time));
-}
-
-/* The account that Slurm will record. Without enforcement, one with no association becomes the default. */
-void set_account(struct sq_request *request, job_desc_msg_t *from, bool submitting)
-{
-	assoc_mgr_lock_t locks = { .assoc = READ_LOCK, .qos = READ_LOCK, .tres = READ_LOCK,
-				   .user = READ_LOCK };
-	slurmdb_assoc_rec_t *association = NULL;
-	part_record_t *partition;
-
-	request->account = request->own_account = xstrdup(from->account);
-	request->account_verified = false;
-	xstrtolower(request->own_account);
-	if (!slurm_with_slurmdbd() || !(partition = first_partition(request->partitions)))
-		return;
-	assoc_mgr_lock(&locks);
-	for (int by_default = !from->account; by_default < 2 && !association; by_default++) {
-		slurmdb_assoc_rec_t wanted = { .acct = by_default ? NULL : request->own_account,
-					       .partition = partition->name, .uid = request->uid };
-
-		if (assoc_mgr_fill_in_assoc(acct_db_conn, &wanted, accounting_enforce, &association, true))
-			break;
-	}
-	if (association) {
-		replace_text(&request->own_account, association->acct);
-		request->account = request->own_account;
-		request->account_verified = true;
-		if (submitting)
-			apply_qos(request, partition, association, from->qos);
-	}
-	assoc_mgr_unlock(&locks);
-}
-
 const char *default_partition(char *reservation_name)
 {
 	slurmctld_resv_t *reservation = is_text(reservation_name) ? find_resv_name(reservation_name) : NULL;
@@ -207,7 +110,7 @@ bool is_too_long(const job_desc_msg_t *from)
 {
 	const size_t most = 1024;
 	const char *texts[] = { from->account, from->partition, from->qos, from->reservation,
-				from->features, from->prefer, from->cpus_per_tres, from->mem_per_tres,
+				from->features, from->prefer, from->licenses, from->cpus_per_tres, from->mem_per_tres,
 				from->tres_freq, from->tres_per_job, from->tres_per_node,
 				from->tres_per_socket, from->tres_per_task };
 
@@ -235,7 +138,11 @@ int sq_request_of_descriptor(sq_descriptor *descriptor, struct sq_request *reque
 		.min_minutes = given32(from->time_min),
 		.overcommit = from->overcommit && from->overcommit != NO_VAL8,
 		.exclusive = from->shared == JOB_SHARED_NONE || given16(from->reboot),
-		.in_reservation = is_text(from->reservation),
+		.reservation = from->reservation,
+		.licenses = from->licenses,
+		/* The later components of a batch job have no script yet. */
+		.interactive = !from->script && (from->het_job_offset == NO_VAL || !from->het_job_offset ||
+						 from->alloc_resp_port),
 		.min_nodes = given32(from->min_nodes),
 		.max_nodes = given32(from->max_nodes),
 		.tasks = given32(from->num_tasks),
@@ -273,10 +180,10 @@ static uint64_t hash_of_other_options(job_record_t *job)
 {
 	job_details_t *details = job->details;
 	multi_core_data_t none = { 0 }, *cores = details->mc_ptr ?: &none;
-	const char *texts[] = { job->resv_name, job->licenses, job->burst_buffer, job->mcs_label,
+	const char *texts[] = { job->licenses, job->burst_buffer, job->mcs_label,
 				job->network, job->tres_per_job, job->tres_per_node, job->tres_per_socket,
 				job->tres_per_task, details->features, details->prefer };
-	const uint64_t numbers[] = { job->qos_id, job->deadline, job->req_switch, job->reboot,
+	const uint64_t numbers[] = { job->deadline, job->req_switch, job->reboot,
 				     job->bit_flags & (SPREAD_JOB | GRES_ENFORCE_BIND | USE_MIN_NODES),
 				     details->contiguous, details->whole_node, details->share_res,
 				     details->ntasks_per_tres, cores->sockets_per_node,
@@ -297,7 +204,7 @@ static uint64_t hash_of_other_options(job_record_t *job)
 	return hash;
 }
 
-void sq_request_of_job(sq_job *record, struct sq_request *request)
+void sq_request_of_job(sq_job *record, bool as_tried, struct sq_request *request)
 {
 	job_record_t *job = (job_record_t *) record;
 	job_details_t *details = job->details;
@@ -310,10 +217,15 @@ void sq_request_of_job(sq_job *record, struct sq_request *request)
 		.account = job->account,
 		.account_verified = job->assoc_ptr,
 		.partitions = job->partition,
+		.licenses = job->licenses,
+		.interactive = !job->batch_flag,
 		.tmp_disk = given32(details->pn_min_tmp_disk),
 	};
-	if (job->qos_id)
-		set_qos_by_id(request, job->qos_id);
+	set_qos_of_job(request, job, as_tried);
+	if (as_tried && job->resv_ptr)
+		request->reservation = job->resv_ptr->name;
+	else if (!(job->bit_flags & JOB_MAGNETIC))
+		request->reservation = job->resv_name;
 	request->constraint = binding_constraint(details->features, details->prefer);
 	request->other_options = hash_of_other_options(job);
 	request->fixes_tasks = job->bit_flags & JOB_NTASKS_SET;
@@ -324,7 +236,6 @@ void sq_request_of_job(sq_job *record, struct sq_request *request)
 	request->overcommit = details->overcommit;
 	request->exclusive = wants_whole_nodes(details);
 	set_spare_cores(request, details->core_spec);
-	request->in_reservation = is_text(job->resv_name);
 	request->min_nodes = given32(details->min_nodes);
 	request->max_nodes = given32(max_nodes_of(job));
 	request->tasks = given32(details->num_tasks);
@@ -343,7 +254,8 @@ void sq_request_of_job(sq_job *record, struct sq_request *request)
 	}
 	request->memory = memory_of(job->bit_flags & JOB_MEM_SET ? details->orig_pn_min_memory : NO_VAL64);
 	request->required_nodes = details->req_node_bitmap;
-	request->excluded_nodes = details->exc_node_bitmap;
+	/* Its bitmap also has the nodes that backfill, or we, keep it from for now. */
+	request->excluded_nodes = request->own_excluded_nodes = own_exclusions(details);
 	request->gres = job->gres_list_req;
 	set_time(request, job->time_limit);
 	if (request->time == SQ_TIME_DEFAULT)
@@ -353,41 +265,37 @@ void sq_request_of_job(sq_job *record, struct sq_request *request)
 void sq_request_free(struct sq_request *request)
 {
 	bitstr_t *required = request->own_required_nodes, *excluded = request->own_excluded_nodes;
+	bitstr_t *preempted = request->preempted_qos;
 
 	xfree(request->own_account);
+	xfree(request->own_qos);
+	FREE_NULL_BITMAP(preempted);
 	FREE_NULL_BITMAP(required);
 	FREE_NULL_BITMAP(excluded);
 	if (request->own_gres)
 		list_destroy(request->own_gres);
 }
 
-struct gpu_collector {
-	struct collector gpus;
-	bool has_other_gres;
-};
-
-static int collect_gpu(void *item, void *into)
+static int collect_gres(void *item, void *into)
 {
 	gres_state_t *gres = item;
 	gres_job_state_t *asked = gres->gres_data;
-	struct gpu_collector *found = into;
+	struct collector *found = into;
 
-	found->has_other_gres |= !is_gpu(gres);
-	if (is_gpu(gres) && found->gpus.count++ < found->gpus.room)
-		((struct sq_gpu *) found->gpus.items)[found->gpus.count - 1] = (struct sq_gpu){
-			asked->type_name, asked->gres_per_job, asked->gres_per_node,
+	if (found->count++ < found->room)
+		((struct sq_gres *) found->items)[found->count - 1] = (struct sq_gres){
+			gres->gres_name, asked->type_name, asked->gres_per_job, asked->gres_per_node,
 			asked->gres_per_socket, asked->gres_per_task, asked->cpus_per_gres,
 			asked->mem_per_gres,
 		};
 	return 0;
 }
 
-size_t sq_gpus(const struct sq_request *request, struct sq_gpu *gpus, size_t room, bool *has_other_gres)
+size_t sq_gres_of(const struct sq_request *request, struct sq_gres *items, size_t room)
 {
-	struct gpu_collector found = { { gpus, room, 0 }, false };
+	struct collector found = { items, room, 0 };
 
 	if (request->gres)
-		list_for_each_ro(request->gres, collect_gpu, &found);
-	*has_other_gres = found.has_other_gres;
-	return found.gpus.count;
+		list_for_each_ro(request->gres, collect_gres, &found);
+	return found.count;
 }

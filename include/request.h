@@ -34,6 +34,7 @@ static inline bool names_gres(const job_desc_msg_t *from)
 
 bool is_too_long(const job_desc_msg_t *from);
 const char *default_partition(char *reservation_name);
-void set_account(struct sq_request *request, job_desc_msg_t *from, bool submitting);
+void set_account(struct sq_request *request, job_desc_msg_t *from, bool with_qos);
+void set_qos_of_job(struct sq_request *request, job_record_t *job, bool as_tried);
 int set_gres(struct sq_request *request, job_desc_msg_t *from, void *earlier);
 int set_nodes(char *names, void **view, void **own);

@@ -94,9 +94,6 @@ struct sq_node {
 	uint64_t cpus, memory, gpus, cpus_per_core, sockets, tmp_disk;
 	const char *features;
 	bool shares_gpus;
-	uint16_t gpu_type_count;
-	char *const *gpu_type_names;
-	const uint64_t *gpu_type_counts;
 };
 
 struct sq_partition {
@@ -107,7 +104,7 @@ struct sq_partition {
 	/* SQ_UNLIMITED where there is none. */
 	uint32_t default_minutes, max_minutes, max_cpus_per_node;
 	uint32_t min_nodes;
-	uint16_t tier;
+	uint16_t tier, oversubscription;
 	struct sq_memory default_memory, max_memory;
 	uint64_t default_cpus_per_gpu, default_memory_per_gpu;
 };
@@ -122,10 +119,31 @@ size_t sq_bits(const void *bitmap, uint32_t *indexes, size_t room);
 /* The partition that takes jobs sent to this one, after Alternate; NULL if there is none. */
 const char *sq_accepting_partition(const char *name);
 
+/* resources.c */
+
+struct sq_resource {
+	/* Of a GPU, its type. Of any other GRES, its name. */
+	const char *name;
+	bool is_gpu;
+	uint64_t count;
+};
+
+size_t sq_node_resources(size_t index, struct sq_resource *resources, size_t room);
+/* For a pending job, what Slurm has chosen for it as it starts. A name can come more than once. */
+size_t sq_job_resources(sq_job *job, struct sq_resource *resources, size_t room);
+
+/* accounting.c. These fill in up to `room` bytes of names with commas between, and return the length. */
+
+/* 0 for an account that slurmdbd does not have. Otherwise the account, and then each above it. */
+size_t sq_account_lineage(const char *account, char *names, size_t room);
+size_t sq_qos_names(char *names, size_t room);
+/* As slurm.conf's Licenses has them, and then slurmdbd's. */
+size_t sq_license_names(char *names, size_t room);
+
 /* request.c */
 
-struct sq_gpu {
-	const char *model;
+struct sq_gres {
+	const char *name, *model;
 	uint64_t per_job, per_node, per_socket, per_task, cpus_each, memory_each;
 };
 
@@ -133,10 +151,12 @@ enum sq_time_kind { SQ_TIME_DEFAULT, SQ_TIME_UNSET, SQ_TIME_MINUTES, SQ_TIME_UNL
 
 struct sq_request {
 	uint32_t uid, gid;
-	const char *account, *partitions, *constraint;
+	const char *account, *partitions, *constraint, *licenses;
+	/* Lists, until Slurm has picked one of each. */
+	const char *qos, *reservation;
 	/* `partitions` is as typed, and Slurm has yet to follow Alternate. */
 	bool unrouted;
-	bool account_verified, overcommit, exclusive, in_reservation, fixes_tasks, unusual;
+	bool account_verified, overcommit, exclusive, interactive, fixes_tasks, unusual;
 	/* The limits of a partition that its QOS lifts. */
 	bool lifts_min_nodes, lifts_max_time;
 	uint64_t other_options;
@@ -147,16 +167,17 @@ struct sq_request {
 	struct sq_memory memory;
 	void *required_nodes, *excluded_nodes, *gres;
 	/* What sq_request_free has to free. */
-	char *own_account;
-	void *own_required_nodes, *own_excluded_nodes, *own_gres;
+	char *own_account, *own_qos;
+	void *own_required_nodes, *own_excluded_nodes, *own_gres, *preempted_qos;
 };
 
 /* Returns 0, or the error with which Slurm will refuse the request. */
 int sq_request_of_descriptor(sq_descriptor *descriptor, struct sq_request *request);
-void sq_request_of_job(sq_job *job, struct sq_request *request);
+/* `as_tried` gives the QOS and reservation that it is being tried in, or runs in. */
+void sq_request_of_job(sq_job *job, bool as_tried, struct sq_request *request);
 void sq_request_free(struct sq_request *request);
 
-size_t sq_gpus(const struct sq_request *request, struct sq_gpu *gpus, size_t room, bool *has_other_gres);
+size_t sq_gres_of(const struct sq_request *request, struct sq_gres *items, size_t room);
 
 /* update.c */
 
@@ -176,12 +197,13 @@ struct sq_submission {
 	int32_t component;
 	/* It awaits no dependency, begin time or release. */
 	bool eligible;
-	bool immediate, names_account;
+	bool immediate, names_account, names_time;
 };
 
 struct sq_submission sq_submission(sq_descriptor *descriptor);
 const char *sq_descriptor_variable(sq_descriptor *descriptor, const char *name);
 void sq_descriptor_set_account(sq_descriptor *descriptor, const char *account);
+void sq_descriptor_set_minutes(sq_descriptor *descriptor, uint32_t minutes);
 bool sq_update_releases(sq_descriptor *update);
 int64_t sq_update_extra_seconds(sq_descriptor *update, sq_job *job);
 uint32_t sq_update_merges_into(sq_descriptor *update, sq_job *job);
@@ -208,15 +230,17 @@ enum sq_phase { SQ_PENDING, SQ_RUNNING, SQ_SUSPENDED, SQ_ENDED };
 enum sq_wait { SQ_READY, SQ_STALLED, SQ_DEFERRED, SQ_HELD };
 
 struct sq_record {
-	uint32_t id, uid, gid, restarts;
+	uint32_t id, restarts;
 	enum sq_phase phase;
 	enum sq_wait wait;
 	/* The schedulers skip it for our sake. */
 	bool blocked;
 	/* Our text in place of its reason, which can outlast the block; NULL if there is none. */
 	const char *token;
-	const char *admin_comment, *account, *partition;
-	bool account_verified, has_partition_list, has_time_limit, is_batch;
+	const char *admin_comment, *partition;
+	/* Slurm picks its QOS or its reservation each time that it tries it. */
+	bool has_alternatives;
+	bool has_partition_list, has_time_limit, is_batch;
 	/* Of the partition that Slurm is trying, or that it runs in. */
 	uint16_t tier;
 	uint32_t priority, reason, array_id, array_task, leader, max_nodes, cpus, nodes, tmp_disk;
@@ -242,6 +266,11 @@ bool sq_may_update(sq_job *job, uint32_t uid);
 
 /* For a pending job, what Slurm has chosen for it as it starts. */
 size_t sq_allocation(sq_job *job, struct sq_share *shares, size_t room);
+
+enum sq_preemption { SQ_NOT_PREEMPTIBLE, SQ_BY_TIER, SQ_BY_QOS };
+
+/* For SQ_BY_QOS, it also gives the id of the job's. */
+enum sq_preemption sq_job_preemption(sq_job *job, uint32_t *qos);
 
 /* change.c */
 

@@ -6,6 +6,7 @@ bool sq_update_resizes(sq_descriptor *descriptor)
 	job_desc_msg_t *update = (job_desc_msg_t *) descriptor;
 
 	return update->partition || update->account || update->qos || update->reservation ||
+	       update->licenses ||
 	       update->min_nodes < NO_VAL || update->max_nodes != NO_VAL || update->min_cpus != NO_VAL ||
 	       given16(update->pn_min_cpus) || update->cpus_per_task != NO_VAL16 ||
 	       update->num_tasks != NO_VAL || update->ntasks_per_node != NO_VAL16 ||
@@ -64,17 +65,18 @@ int sq_request_of_update(sq_descriptor *descriptor, sq_job *job, struct sq_reque
 
 	if (is_too_long(update))
 		return ESLURM_PATHNAME_TOO_LONG;
-	sq_request_of_job(job, request);
+	sq_request_of_job(job, false, request);
 	update_counts(request, update);
 	if (update->partition) {
 		request->partitions = is_text(update->partition) ? update->partition :
 								   default_partition(NULL);
 		request->unrouted = true;
 	}
-	if (update->account) {
-		job_desc_msg_t named = { .account = is_text(update->account) ? update->account : NULL };
+	if (update->account || update->qos) {
+		char *account = update->account ?: ((job_record_t *) job)->account;
+		job_desc_msg_t named = { .account = is_text(account) ? account : NULL, .qos = update->qos };
 
-		set_account(request, &named, false);
+		set_account(request, &named, update->qos);
 	}
 	if (update->time_limit != NO_VAL)
 		set_time(request, update->time_limit);
@@ -85,14 +87,18 @@ int sq_request_of_update(sq_descriptor *descriptor, sq_job *job, struct sq_reque
 	if (update->features || update->prefer)
 		request->constraint = binding_constraint(update->features ?: details->features,
 							 update->prefer ?: details->prefer);
-	if (update->reservation)
-		request->in_reservation = is_text(update->reservation);
+	request->reservation = update->reservation ?: request->reservation;
+	request->licenses = update->licenses ?: request->licenses;
 	if (update->shared == JOB_SHARED_NONE || given16(update->core_spec))
 		request->exclusive = true;
 	if (update->req_nodes)
 		fault = set_nodes(update->req_nodes, &request->required_nodes, &request->own_required_nodes);
-	if (!fault && update->exc_nodes)
+	if (!fault && update->exc_nodes) {
+		bitstr_t *earlier = request->own_excluded_nodes;
+
+		FREE_NULL_BITMAP(earlier);
 		fault = set_nodes(update->exc_nodes, &request->excluded_nodes, &request->own_excluded_nodes);
+	}
 	if (!fault && names_gres(update))
 		fault = update_gres(request, update, (job_record_t *) job);
 	return fault;

@@ -7,14 +7,18 @@ use quota_engine::job::State as Waiting;
 use quota_protocol::JobId;
 use quota_protocol::token::Token;
 
-use crate::slurm::{self, Write};
+use crate::fitting::Fitting;
+use crate::slurm::{self, Phase, Write};
 use crate::state::{State, WORK_LEFT};
 use crate::stats::STATS;
 use crate::tracker::Depth;
-use crate::undo;
+use crate::undo::{self, Undo};
 
 /// The reviews and changes that one hook makes. The governor does the rest.
 const HOOK_STEPS: usize = 64;
+
+/// The pending jobs that keep a fit. Each is looked at again as a backfill cycle begins.
+const MOST_FITTED: usize = 256;
 
 impl State {
     /// Puts right, and reads again, the records that Slurm has worked on since our last hook.
@@ -23,10 +27,28 @@ impl State {
         while let Some((id, undo)) = self.undo.pop() {
             if slurm.job(id).is_some_and(|mut it| undo.carry_out(&mut it, &mut self.engine)) {
                 slurm.read().schedule();
+            } else if let Undo::Fit { fitting, may_stay: true, .. } = undo {
+                self.keep_fitted(slurm, id, fitting);
             }
             self.tracker.reread(id, Depth::Glance);
         }
         self.tracker.read_again(slurm.read(), &mut self.engine);
+    }
+
+    /// Backfill plans a job before it asks us. For one whose fitted start has failed, it would
+    /// reserve the very nodes that the job may not have, unless the fit stays on.
+    pub fn keep_fitted(&mut self, slurm: &mut Write, id: JobId, fitting: Fitting) {
+        let record = slurm.job(id).filter(|it| it.view().phase() == Phase::Pending);
+        if let Some(mut record) = record.filter(|_| self.tracker.fitted.len() < MOST_FITTED) {
+            fitting.put_on(&mut record);
+            self.tracker.fitted.insert(id, fitting);
+        }
+    }
+
+    pub fn unfit(&mut self, slurm: &mut Write, id: JobId) -> Option<Fitting> {
+        let fitting = self.tracker.fitted.swap_remove(&id)?;
+        slurm.job(id)?.restore_nodes();
+        Some(fitting)
     }
 
     /// Does a hook's share of the work, and leaves the rest to the governor.
@@ -63,6 +85,7 @@ impl State {
     pub fn tidy(&mut self, slurm: &mut Write, id: JobId) -> bool {
         let job = self.read(slurm.read(), id, Depth::Glance);
         let is_blocked = matches!(self.waiting(job), Some(Waiting::Blocked(_)));
+        self.tracker.fitted.swap_remove(&id);
         if let Some(mut record) = slurm.job(id) {
             undo::tidy(&mut record, is_blocked);
         }

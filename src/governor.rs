@@ -9,13 +9,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 
-use crate::guard;
 use crate::plugin::generation::Generation;
 use crate::slurm::attach::{self, Attachment};
 use crate::slurm::{self, Read};
 use crate::state::{STATE, State, WORK_LEFT};
 use crate::stats::STATS;
 use crate::tracker::Depth;
+use crate::{accounts, guard};
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -85,6 +85,7 @@ fn pass(generation: Generation, is_tick: bool, until: Instant) -> Option<()> {
     if is_tick && state.is_counted() {
         let State { tracker, engine, .. } = &mut *state;
         tracker.unnamed.learn(engine);
+        tracker.next_account = accounts::recheck(engine, tracker.next_account);
         engine.tick();
     }
     while generation.is_current() && has_work(&mut state) && Instant::now() < until {

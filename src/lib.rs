@@ -3,8 +3,10 @@
 //!
 //! `unsafe` is in [`exports`] and [`slurm`] only.
 
+mod accounts;
 mod apply;
 mod exports;
+mod fitting;
 mod governor;
 mod guard;
 mod hooks;

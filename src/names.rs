@@ -8,6 +8,7 @@ use quota_engine::job::Owner;
 use quota_policy::Set;
 use quota_site::Directory;
 
+use crate::accounts;
 use crate::slurm::{Descriptor, Record};
 
 pub static DIRECTORY: Lazy<Directory> = Lazy::new(Directory::new);
@@ -37,6 +38,7 @@ impl Unnamed {
         if owner.account.is_none() {
             owner.account = default_account(engine, owner.uid).map(Into::into);
         }
+        accounts::introduce(engine, owner);
     }
 
     /// Passes on what the name service has said since.

@@ -2,17 +2,20 @@
 
 use std::time::Instant;
 
+use quota_engine::cluster::Cluster;
 use quota_engine::report::{Preview, Reporter, Viewer};
+use quota_engine::resources::Resources;
+use quota_protocol::answer::Inventory;
 use quota_protocol::query::Query;
 use quota_protocol::token::Token;
 use quota_protocol::wire;
 
 use crate::names::{DIRECTORY, NAME_PATIENCE};
 use crate::plugin::policy::SOURCE;
-use crate::slurm::{Descriptor, Read, Refuse, Reply};
+use crate::slurm::{Descriptor, Read, Refuse, Reply, accounting};
 use crate::state::State;
 use crate::tracker::Depth;
-use crate::{previews, stats};
+use crate::{accounts, previews, stats};
 
 /// `None` for a submission that is no question.
 pub fn answer(
@@ -26,7 +29,9 @@ pub fn answer(
     let line = match wire::query(&script, is_operator) {
         Ok(query) => {
             let owner = descriptor.component(state.engine.cluster()).ok().map(|it| it.owner);
+            owner.iter().for_each(|owner| accounts::introduce(&mut state.engine, owner));
             let viewer = Viewer {
+                qos: owner.as_ref().and_then(|owner| owner.qos.clone()),
                 uid: caller,
                 gid: owner.as_ref().map_or(u32::MAX, |owner| owner.gid),
                 account: owner.filter(|it| it.account_verified).and_then(|it| it.account),
@@ -78,6 +83,7 @@ fn report(
             source.unresolved.retain(|_| is_operator);
             wire::message(Ok(source))
         }
+        (Query::Inventory, _) => wire::message(Ok(inventory(reporter.engine.cluster()))),
         (_, Some(cause)) => failure(format!("{}: {cause}", Token::BadPolicy)),
         (Query::Usage(selection), _) => wire::message(reporter.usage(selection)),
         (Query::Why(job), _) => wire::message(Ok(reporter.why(job))),
@@ -85,6 +91,14 @@ fn report(
             wire::message(reporter.rule_list(user, &partitions))
         }
     }
+}
+
+fn inventory(cluster: &Cluster) -> Inventory {
+    let kinds = cluster.kinds.iter().map(|kind| &kind.resources);
+    let mut all = kinds.fold(Resources::default(), |all, it| all.combine(it, u64::max));
+    all.add_licenses(&accounting::licenses(), true);
+    let resources = all.iter().map(|(family, name, _)| (family, name.to_string())).collect();
+    Inventory { qos: accounting::qos_names(), resources }
 }
 
 fn failure(cause: String) -> String {

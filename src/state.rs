@@ -174,8 +174,9 @@ impl State {
     fn read_cluster(&mut self, slurm: Read, now: Timestamp) {
         self.cluster_read = now;
         let cluster = slurm.cluster();
-        // What was read of a job names nodes by index.
-        if cluster.nodes != self.engine.cluster().nodes {
+        // What was read of a job names nodes by index, which a new node can take over.
+        let mut before = self.engine.cluster().nodes.iter().zip(0..);
+        if before.any(|(kind, node)| kind.is_some() && cluster.kind_index(node).is_none()) {
             self.forget_jobs();
         }
         self.engine.set_cluster(cluster);

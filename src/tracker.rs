@@ -13,6 +13,7 @@ use quota_protocol::marker::Marker;
 use quota_protocol::token::Token;
 use smallvec::{SmallVec, smallvec};
 
+use crate::fitting::Fitting;
 use crate::names::Unnamed;
 use crate::slurm::{self, Phase, Read, View};
 use crate::stats::STATS;
@@ -32,6 +33,9 @@ pub struct Tracker {
     pub unnamed: Unnamed,
     /// Records with something of ours on them that should not be there.
     pub untidy: Set<JobId>,
+    /// Pending records that keep a fit for now, which is not untidy.
+    pub fitted: Map<JobId, Fitting>,
+    pub next_account: usize,
     /// Every record, ended ones too: their owners can requeue them.
     known: Set<JobId>,
     /// The unfinished components of each heterogeneous job, by its leader's id.
@@ -53,6 +57,11 @@ impl Tracker {
 
     pub fn has_rereads(&self) -> bool {
         !self.rereads.is_empty()
+    }
+
+    /// Whether what the job asks for is yet to be read.
+    pub fn is_stale(&self, id: JobId) -> bool {
+        !self.known.contains(&id) || self.rereads.contains(&(id, Depth::Full))
     }
 
     pub fn read_again(&mut self, slurm: Read, engine: &mut Engine) {
@@ -82,6 +91,10 @@ impl Tracker {
             self.take(engine, id, view.as_slice(), depth);
             return id;
         };
+        if id != leader {
+            // It may have been read before Slurm had given it its leader.
+            engine.remove(id);
+        }
         let mut members = self.components.swap_remove(&leader).unwrap_or_default();
         if let Err(at) = members.binary_search(&id) {
             members.insert(at, id);
@@ -131,7 +144,7 @@ impl Tracker {
     }
 
     pub fn allocation(&mut self, engine: &mut Engine, view: &View, component: usize) -> Allocation {
-        let mut given = view.allocation(component);
+        let mut given = view.allocation(engine.cluster(), component);
         self.unnamed.introduce(engine, &mut given.owner, view.record);
         given
     }
@@ -149,7 +162,10 @@ impl Tracker {
             let marker = view.marker();
             let waived =
                 marker.waived.filter(|&at| view.phase() == Phase::Pending && at == view.restarts());
-            if marker != (Marker { waived, ..Marker::default() })
+            let max_nodes = marker
+                .max_nodes
+                .filter(|_| state == Some(State::Ready) && self.fitted.contains_key(&view.id()));
+            if marker != (Marker { waived, max_nodes, ..Marker::default() })
                 || (view.shows_block() && !matches!(state, Some(State::Blocked(_))))
             {
                 self.untidy.insert(view.id());

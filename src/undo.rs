@@ -1,18 +1,16 @@
 //! What is to be put right on a record once Slurm is done with it. No hook follows a placement that
 //! fails, so the next hook or the governor does that, before anything else.
 
-use std::sync::Arc;
-
-use quota_engine::{Engine, Fit};
-use quota_protocol::JobId;
+use quota_engine::Engine;
 use quota_protocol::marker::Marker;
 
+use crate::fitting::Fitting;
 use crate::slurm::{Phase, RecordMut};
 use crate::upgrade;
 
 pub enum Undo {
     /// We narrowed its placement. If that made it impossible, Slurm has held it.
-    Fit { job: JobId, component: usize, partition: Arc<str>, fit: Fit, priority: u32 },
+    Fit { fitting: Fitting, priority: u32, may_stay: bool },
     /// We stopped it as it started, for which Slurm has held it.
     Stop { priority: u32 },
     /// We turned it away without blocking it, and Slurm has replaced this reason.
@@ -25,14 +23,11 @@ impl Undo {
     /// Returns whether the job is worth the scheduler's trying again.
     pub fn carry_out(&self, record: &mut RecordMut, engine: &mut Engine) -> bool {
         match self {
-            Self::Fit { job, component, partition, fit, priority } => {
+            Self::Fit { fitting, priority, .. } => {
                 record.restore_nodes();
-                if !fit.avoid.is_empty() {
-                    record.restore_excluded_nodes();
-                }
                 let was_impossible = record.lift_bad_constraints(*priority);
                 if was_impossible {
-                    engine.note_unplaceable(*job, *component, partition, fit);
+                    engine.note_unplaceable(fitting.job, &fitting.place, &fitting.fit);
                 }
                 return was_impossible;
             }

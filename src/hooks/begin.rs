@@ -73,13 +73,12 @@ impl State {
         false
     }
 
-    /// The last undo names the record that was fitted, which for an array is now two records.
+    /// The last undo names the record that was fitted. An array's task has a copy of that fit.
     fn undo_fit_of_task(&mut self, slurm: &mut Write, id: JobId) {
-        if let (Some((_, undo @ Undo::Fit { .. })), Some(mut record)) =
-            (self.undo.last(), slurm.job(id))
-        {
-            undo.carry_out(&mut record, &mut self.engine);
+        if let Some((_, Undo::Fit { may_stay, .. })) = self.undo.last_mut() {
+            *may_stay = false;
         }
+        slurm.job(id).into_iter().for_each(|mut record| record.restore_nodes());
     }
 
     /// A stopped task stays in its array's wait queue, which has learnt its real size.

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use quota_engine::job::{Pending, State as Waiting};
+use quota_engine::request::Time;
 use quota_engine::{Manner, Verdict};
 use quota_protocol::JobId;
 
@@ -52,7 +53,7 @@ pub fn create(slurm: &mut Write, id: JobId) -> Reply {
 
 impl State {
     fn is_split(&mut self, slurm: Read, id: JobId) -> bool {
-        let array = slurm.job(id).filter(|_| self.is_counted()).and_then(|it| it.view(0).array());
+        let array = slurm.job(id).and_then(|it| it.view(0).array());
         for id in array.into_iter().flat_map(|array| [array, id]) {
             self.tracker.reread(id, Depth::Glance);
         }
@@ -64,6 +65,12 @@ impl State {
         let submission = self.arrival.submission;
         let (job, mut shape) = self.arrival.earlier.take().unwrap_or((id, Vec::new()));
         shape.push(self.tracker.component(&mut self.engine, &view));
+        if let Some(last) =
+            shape.last_mut().filter(|_| !submission.names_time && !self.engine.enforces())
+        {
+            // If enforced, a `time` limit would have taken the place of the default.
+            last.request.time = Time::Default;
+        }
         // It is there if these are not its first component, or if every record has just been counted.
         self.engine.remove_pending(job);
 

@@ -27,4 +27,7 @@ pub fn end(slurm: &mut Write, id: JobId) {
     }
     // Slurm may yet requeue the job, and has yet to free its place under its array's throttle.
     array.into_iter().chain([id]).for_each(|id| state.tracker.reread(id, Depth::Glance));
+    if state.engine.pending(id).is_some() {
+        state.tracker.reread(id, Depth::Full);
+    }
 }

@@ -26,6 +26,7 @@ pub fn modify(slurm: &mut Write, update: &Descriptor, id: JobId, caller: u32) ->
         return Reply::accept();
     }
     state.settle(slurm);
+    state.unfit(slurm, id);
     let job = state.read(slurm.read(), id, Depth::Glance);
     if state.tracker.untidy.contains(&id) {
         state.tidy(slurm, id);

@@ -4,9 +4,11 @@
 use std::sync::Arc;
 
 use quota_engine::job::{Pending, Shape, State as Waiting};
-use quota_engine::{Clearance, Fit};
+use quota_engine::{Clearance, Fit, Place};
 use quota_protocol::JobId;
 
+use super::cycle::RUNS_CYCLES;
+use crate::fitting::Fitting;
 use crate::slurm::{Write, now};
 use crate::state::{STATE, State, WORK_LEFT};
 use crate::tracker::Depth;
@@ -23,7 +25,10 @@ pub fn place(slurm: &mut Write, id: JobId, test_only: bool) -> Placing {
     let mut state = STATE.lock();
     let is_arriving = state.arrival.allocation.take_if(|it| *it == id).is_some();
     // Any other test asks whether the job could ever run, so that Slurm refuses an impossible one.
-    let is_tried = || !test_only || slurm.read().job(id).is_some_and(|it| it.is_in_backfill());
+    let is_tried = || {
+        !test_only
+            || RUNS_CYCLES.get() && slurm.read().job(id).is_some_and(|it| it.is_in_backfill())
+    };
     // Slurm asks again in each of the job's partitions. A no here would grant it no nodes.
     let is_asked_again = is_arriving && state.arrival.submission.manner.immediate;
     if !state.is_active() || !is_tried() || is_asked_again {
@@ -49,6 +54,12 @@ impl State {
         if !self.is_counted() || !self.knows_owners() {
             return if self.engine.enforces() { self.turn_away(slurm, id) } else { Placing::Go };
         }
+        if test_only && self.engine.enforces() && self.tracker.is_stale(id) {
+            // Backfill has lowered its time limit for the moment, so it cannot be read now.
+            self.settle(slurm);
+            self.tracker.reread(id, Depth::Full);
+            return self.turn_away(slurm, id);
+        }
         self.settle(slurm);
         let job = self.read(slurm.read(), id, Depth::Glance);
         for rival in self.engine.rivals(job) {
@@ -73,7 +84,20 @@ impl State {
         if !self.engine.pending(job).is_none_or(listed) && self.engine.enforces() {
             self.misplaced.push(id);
         }
-        match self.engine.clear(job, component, &partition) {
+        let mut owner = view.tried_owner(self.engine.cluster());
+        if let Some(owner) = &mut owner {
+            self.tracker.unnamed.introduce(&mut self.engine, owner, view.record);
+        }
+        // A fit is for one partition, QOS and reservation.
+        let may_stay = owner.is_none() && view.tier().is_some() && view.leader().is_none();
+        let place = Place { component, partition, owner };
+        let clearance = self.engine.clear(job, &place);
+        let is_outdated =
+            |it: &Fitting| !matches!(&clearance, Clearance::Go(fit) if *fit == it.fit);
+        if self.tracker.fitted.get(&id).is_some_and(is_outdated) {
+            self.unfit(slurm, id);
+        }
+        match clearance {
             Clearance::Block(token) if self.waiting(job) == Some(Waiting::Ready) => {
                 self.block(slurm, job, token);
                 Placing::Stop
@@ -86,13 +110,10 @@ impl State {
             }
             Clearance::Go(fit) if test_only || fit == Fit::default() => Placing::Go,
             Clearance::Go(fit) => {
-                if let Some(mut record) = slurm.job(id) {
-                    fit.max_nodes.into_iter().for_each(|nodes| record.cut_nodes(nodes));
-                    if !fit.avoid.is_empty() {
-                        record.avoid_nodes(&fit.avoid);
-                    }
-                }
-                self.undo.push((id, Undo::Fit { job, component, partition, fit, priority }));
+                let fitting = Fitting { job, place, fit };
+                slurm.job(id).into_iter().for_each(|mut record| fitting.put_on(&mut record));
+                self.tracker.fitted.swap_remove(&id);
+                self.undo.push((id, Undo::Fit { fitting, priority, may_stay }));
                 Placing::Go
             }
         }

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use parking_lot::MutexGuard;
 use quota_engine::job::Component;
+use quota_engine::request::Time;
 use quota_engine::{Manner, array};
 use quota_policy::limit::Limit;
 use quota_policy::policy::OnLimit;
@@ -15,7 +16,7 @@ use crate::names::{self, DIRECTORY, NAME_PATIENCE};
 use crate::slurm::{Descriptor, Read, Refuse, Reply, Submission};
 use crate::state::{STATE, State, ask_again};
 use crate::stats::STATS;
-use crate::{guard, query};
+use crate::{accounts, guard, query};
 
 pub fn submit(slurm: Read, mut descriptor: Descriptor, caller: u32) -> Reply {
     let start = Instant::now();
@@ -85,12 +86,12 @@ fn check_names(state: &mut State, uid: u32) -> Result<(), Reply> {
 }
 
 fn translate(
-    state: &State,
+    state: &mut State,
     slurm: Read,
     descriptor: &mut Descriptor,
-    Submission { uid, component: offset, names_account, mut manner }: Submission,
+    Submission { uid, component: offset, names_account, mut manner, .. }: Submission,
 ) -> Result<(Component, Manner), Reply> {
-    let engine = &state.engine;
+    let engine = &mut state.engine;
     let unreadable = |code| Reply::refuse(Refuse::As(code));
     let mut component = descriptor.component(engine.cluster()).map_err(unreadable)?;
     if !names_account
@@ -99,6 +100,11 @@ fn translate(
     {
         component.owner.account = Some(account.into());
         descriptor.set_account(account);
+    }
+    accounts::introduce(engine, &component.owner);
+    if let Some(minutes) = engine.default_minutes(&component) {
+        component.request.time = Time::Minutes(minutes);
+        descriptor.set_minutes(minutes);
     }
     if offset.is_some_and(|offset| offset > 0) {
         // Alone it can only be too large. The whole job is judged as its records are made.

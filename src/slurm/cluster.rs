@@ -1,8 +1,9 @@
 //! Slurm's nodes and partitions, as a [`Cluster`].
 
 use quota_engine::cluster::{Capacity, Cluster, NodeKind, Partition, Unavailable, Unit};
+use quota_engine::resources::Resources;
 
-use super::convert::{bits, collect, memory, text};
+use super::convert::{bits, collect, memory, resources, text};
 use super::ffi;
 use super::locks::Read;
 
@@ -54,14 +55,15 @@ impl Read<'_> {
         if !features().eq(&kind.features) {
             kind.features = features().map(Into::into).collect();
         }
-        let gpu_types = || {
-            (0..node.gpu_type_count.into()).map(|index| {
-                // SAFETY: both arrays have `gpu_type_count` items, and are borrowed likewise.
-                unsafe { (text(*node.gpu_type_names.add(index)), *node.gpu_type_counts.add(index)) }
-            })
-        };
-        if !gpu_types().eq(kind.gpu_types.iter().map(|(name, count)| (name.into(), *count))) {
-            kind.gpu_types = gpu_types().map(|(name, count)| (name.into(), count)).collect();
+        // SAFETY: as above, and the shim writes no more than `room` items.
+        let named = unsafe { resources(|items, room| ffi::sq_node_resources(index, items, room)) };
+        let is_same = named.clone().count() == kind.resources.iter().count()
+            && named
+                .clone()
+                .all(|(family, name, count)| kind.resources.get(family, &name) == count);
+        if !is_same {
+            kind.resources = Resources::default();
+            named.for_each(|(family, name, count)| kind.resources.add(family, &name.into(), count));
         }
         true
     }
@@ -85,6 +87,7 @@ fn settings_of(partition: &ffi::sq_partition) -> Partition {
         max_minutes: bounded(partition.max_minutes),
         min_nodes: partition.min_nodes,
         tier: partition.tier,
+        oversubscription: partition.oversubscription,
         max_cpus_per_node: bounded(partition.max_cpus_per_node).map(Into::into),
         default_memory: memory(partition.default_memory),
         max_memory: memory(partition.max_memory),

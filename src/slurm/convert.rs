@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ffi::{CStr, CString, c_char, c_void};
 
 use quota_engine::request::Memory;
+use quota_policy::limit::Family;
 
 use super::ffi;
 
@@ -46,6 +47,18 @@ pub fn memory(memory: ffi::sq_memory) -> Option<Memory> {
         ffi::SQ_MEMORY_PER_CPU => Some(Memory::PerCpu(memory.mib)),
         _ => None,
     }
+}
+
+/// # Safety
+/// `fill` must be one of the shim's functions for resources, called under Slurm's locks.
+pub unsafe fn resources<'a>(
+    fill: impl FnMut(*mut ffi::sq_resource, usize) -> usize,
+) -> impl Iterator<Item = (Family, Cow<'a, str>, u64)> + Clone {
+    collect::<_, 2>(0, fill).into_iter().map(|item| {
+        let family = if item.is_gpu { Family::Gpus } else { Family::Gres };
+        // SAFETY: the caller's locks keep the name.
+        (family, unsafe { text(item.name) }, item.count)
+    })
 }
 
 /// The indexes that are set.

@@ -25,6 +25,7 @@ pub struct Submission {
     /// Its offset in a heterogeneous job.
     pub component: Option<u32>,
     pub names_account: bool,
+    pub names_time: bool,
     /// An array has one task here until Slurm has read its indexes, after `job_submit`.
     pub manner: Manner,
 }
@@ -55,9 +56,17 @@ impl Descriptor<'_> {
             "reject" => Some(OnLimit::Reject),
             _ => None,
         };
-        let ffi::sq_submission { uid, tasks, eligible, immediate, names_account, .. } = raw;
+        let ffi::sq_submission {
+            uid, tasks, eligible, immediate, names_account, names_time, ..
+        } = raw;
         let manner = Manner { tasks, eligible, choice, immediate };
-        Submission { uid, component: raw.component.try_into().ok(), names_account, manner }
+        Submission {
+            uid,
+            component: raw.component.try_into().ok(),
+            names_account,
+            names_time,
+            manner,
+        }
     }
 
     /// The rest of the script, if it starts with `prefix`. A script can be megabytes long.
@@ -79,12 +88,17 @@ impl Descriptor<'_> {
     /// The error is the one with which Slurm will refuse it.
     pub fn component(&self, cluster: &Cluster) -> Result<Component, c_int> {
         // SAFETY: the hook's own descriptor, under the hook's locks.
-        unsafe { request::read(cluster, |out| ffi::sq_request_of_descriptor(self.0, out)) }
+        unsafe { request::read(cluster, false, |out| ffi::sq_request_of_descriptor(self.0, out)) }
     }
 
     pub fn set_account(&mut self, account: &str) {
         // SAFETY: the hook's own descriptor; the shim copies the text with Slurm's allocator.
         unsafe { ffi::sq_descriptor_set_account(self.0, c_text(account).as_ptr()) }
+    }
+
+    pub fn set_minutes(&mut self, minutes: u32) {
+        // SAFETY: the hook's own descriptor.
+        unsafe { ffi::sq_descriptor_set_minutes(self.0, minutes) }
     }
 
     /// Whether it is `scontrol release`.
@@ -102,7 +116,9 @@ impl Descriptor<'_> {
     /// A pending job, once Slurm has applied this update.
     pub fn component_over(&self, job: Record, cluster: &Cluster) -> Result<Component, c_int> {
         // SAFETY: the hook's own descriptor and a live record, under the hook's locks.
-        unsafe { request::read(cluster, |out| ffi::sq_request_of_update(self.0, job.0, out)) }
+        unsafe {
+            request::read(cluster, false, |out| ffi::sq_request_of_update(self.0, job.0, out))
+        }
     }
 
     /// How much longer the update lets a running job run.

@@ -3,6 +3,7 @@
 //! [`Read`] and [`Write`] prove that Slurm's locks are held. A record is borrowed from one of them,
 //! and can be changed only through a `Write`.
 
+pub mod accounting;
 pub mod attach;
 mod cluster;
 mod controller;

@@ -4,12 +4,14 @@ use std::borrow::Cow;
 use std::marker::PhantomData;
 
 use quota_engine::cluster::{Capacity, Cluster};
-use quota_engine::job::{Allocation, Component, Owner, Plan, State, TimeLeft, Timestamp};
+use quota_engine::job::{
+    Allocation, Component, Owner, Plan, Preemptible, State, TimeLeft, Timestamp,
+};
 use quota_protocol::JobId;
 use quota_protocol::marker::Marker;
 use quota_protocol::token::Token;
 
-use super::convert::{collect, text};
+use super::convert::{collect, resources, text};
 use super::locks::Read;
 use super::{ffi, request};
 
@@ -170,13 +172,22 @@ impl View<'_> {
 
     /// What a pending job asks for.
     pub fn component(&self, cluster: &Cluster) -> Component {
+        self.read(cluster, false)
+    }
+
+    /// The owner with the QOS and reservation that Slurm is trying, if it has a choice.
+    pub fn tried_owner(&self, cluster: &Cluster) -> Option<Owner> {
+        self.raw.has_alternatives.then(|| self.read(cluster, true).owner)
+    }
+
+    fn read(&self, cluster: &Cluster, as_tried: bool) -> Component {
         let fill = |out| {
             // SAFETY: a live record, and a request for the shim to fill in.
-            unsafe { ffi::sq_request_of_job(self.record.0, out) };
+            unsafe { ffi::sq_request_of_job(self.record.0, as_tried, out) };
             0
         };
         // SAFETY: `fill` is the shim's, and the locks are held.
-        let mut component = unsafe { request::read(cluster, fill) }.unwrap_or_default();
+        let mut component = unsafe { request::read(cluster, as_tried, fill) }.unwrap_or_default();
         component.request.max_nodes =
             self.marker().max_nodes.unwrap_or(component.request.max_nodes);
         component
@@ -199,8 +210,18 @@ impl View<'_> {
             == (self.raw.cpus.into(), self.raw.nodes as usize, self.time_left())
     }
 
+    fn preemptible(&self) -> Option<Preemptible> {
+        let mut qos = 0;
+        // SAFETY: a live record.
+        match unsafe { ffi::sq_job_preemption(self.record.0, &mut qos) } {
+            ffi::SQ_BY_TIER => Some(Preemptible::AboveTier(self.raw.tier)),
+            ffi::SQ_BY_QOS => Some(Preemptible::AsQos(qos)),
+            _ => None,
+        }
+    }
+
     /// What a running job has, or what Slurm has chosen for one that is starting.
-    pub fn allocation(&self, component: usize) -> Allocation {
+    pub fn allocation(&self, cluster: &Cluster, component: usize) -> Allocation {
         // SAFETY: a live record, and the shim writes no more than `room` shares.
         let shares = collect::<_, 2>(0, |shares, room| unsafe {
             ffi::sq_allocation(self.record.0, shares, room)
@@ -211,18 +232,20 @@ impl View<'_> {
             .iter()
             .map(capacity)
             .fold(Capacity::default(), |a, b| a.combine(b, u64::saturating_add));
+        let Component { owner, request } = self.read(cluster, true);
+        let mut named = request.licenses;
+        // SAFETY: as above.
+        let gres =
+            unsafe { resources(|items, room| ffi::sq_job_resources(self.record.0, items, room)) };
+        gres.for_each(|(family, name, count)| named.add(family, &name.into(), count));
         Allocation {
             component,
-            owner: Owner {
-                uid: self.raw.uid,
-                gid: self.raw.gid,
-                // SAFETY: a string of a live record, used at once.
-                account: request::account(&unsafe { text(self.raw.account) }),
-                account_verified: self.raw.account_verified,
-            },
+            owner,
             partition: self.partition().into(),
             total: Capacity { cpus: self.raw.cpus.into(), ..sum },
             nodes: shares.iter().map(|share| (share.node, capacity(share))).collect(),
+            resources: named,
+            preemptible: self.preemptible(),
             tmp_disk: self.raw.tmp_disk,
             time_left: self.time_left(),
             array: self.array(),

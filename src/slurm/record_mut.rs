@@ -66,32 +66,31 @@ impl RecordMut<'_> {
         }
     }
 
-    /// Lowers the job's maximum of nodes, and keeps the user's own in the marker.
-    pub fn cut_nodes(&mut self, nodes: u32) {
+    /// Lowers the job's maximum of nodes, and keeps it off some. The marker has the user's own
+    /// maximum, and shows that there is something to restore.
+    pub fn narrow(&mut self, max_nodes: Option<u32>, avoid: &[u32]) {
         let marker = self.view().marker();
         let own = marker.max_nodes.unwrap_or(self.view().max_nodes());
         self.set_marker(&Marker { max_nodes: Some(own), ..marker });
-        // SAFETY: a record under the write lock.
-        unsafe { ffi::sq_job_set_max_nodes(self.0.0, nodes, own == 0) }
+        // SAFETY: a record under the write lock, and a slice with its length.
+        unsafe {
+            max_nodes.into_iter().for_each(|it| ffi::sq_job_set_max_nodes(self.0.0, it, own == 0));
+            ffi::sq_job_avoid_nodes(self.0.0, avoid.as_ptr(), avoid.len());
+        }
     }
 
     pub fn restore_nodes(&mut self) {
         let marker = self.view().marker();
         if let Some(own) = marker.max_nodes {
             // SAFETY: a record under the write lock.
-            unsafe { ffi::sq_job_set_max_nodes(self.0.0, own, own == 0) };
+            unsafe {
+                if own != self.view().max_nodes() {
+                    ffi::sq_job_set_max_nodes(self.0.0, own, own == 0);
+                }
+                ffi::sq_job_restore_excluded_nodes(self.0.0);
+            }
             self.set_marker(&Marker { max_nodes: None, ..marker });
         }
-    }
-
-    pub fn avoid_nodes(&mut self, nodes: &[u32]) {
-        // SAFETY: a record under the write lock, and a slice with its length.
-        unsafe { ffi::sq_job_avoid_nodes(self.0.0, nodes.as_ptr(), nodes.len()) }
-    }
-
-    pub fn restore_excluded_nodes(&mut self) {
-        // SAFETY: a record under the write lock.
-        unsafe { ffi::sq_job_restore_excluded_nodes(self.0.0) }
     }
 
     /// Has Slurm try the job in the partition that it names. Not for a burst buffer hook.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use quota_engine::cluster::Cluster;
 use quota_engine::job::{Component, Owner};
-use quota_engine::request::{GpuRequest, Partitions, Request, Time};
+use quota_engine::request::{GresRequest, Partitions, Request, Time};
+use quota_engine::resources::Resources;
 
 use super::convert::{bits, c_text, collect, memory, text};
 use super::ffi;
@@ -25,6 +26,7 @@ impl Drop for Filled {
 /// `fill` must be one of the shim's `sq_request_of_` functions, called under Slurm's locks.
 pub(super) unsafe fn read(
     cluster: &Cluster,
+    as_tried: bool,
     fill: impl FnOnce(*mut ffi::sq_request) -> c_int,
 ) -> Result<Component, c_int> {
     let mut filled = Filled(ffi::sq_request::default());
@@ -33,39 +35,47 @@ pub(super) unsafe fn read(
         return Err(error);
     }
     let raw = &filled.0;
-    let mut other_gres = false;
     // SAFETY: all of this is borrowed under Slurm's locks or owned by `filled`.
-    let (account, partitions, constraint, required, excluded, gpus) = unsafe {
+    let (texts, bitmaps, gres) = unsafe {
         (
-            text(raw.account),
-            text(raw.partitions),
-            text(raw.constraint),
-            bits(raw.required_nodes),
-            bits(raw.excluded_nodes),
-            collect::<_, 1>(0, |gpus, room| ffi::sq_gpus(raw, gpus, room, &mut other_gres)),
+            [raw.account, raw.qos, raw.reservation, raw.partitions, raw.constraint, raw.licenses]
+                .map(|it| text(it)),
+            [raw.required_nodes, raw.excluded_nodes, raw.preempted_qos].map(|it| bits(it)),
+            collect::<_, 1>(0, |items, room| ffi::sq_gres_of(raw, items, room)),
         )
     };
-    let gpus = gpus.iter().map(|gpu| GpuRequest {
+    let [account, qos, reservation, partitions, constraint, license_list] = texts;
+    let [required, excluded, preempts] = bitmaps;
+    let (mut gpus, mut other_gres, mut licenses) = (Vec::new(), Vec::new(), Resources::default());
+    for item in &gres {
         // SAFETY: borrowed from the same GRES list.
-        model: Some(unsafe { text(gpu.model) }).filter(|it| !it.is_empty()).map(Into::into),
-        per_job: gpu.per_job,
-        per_node: gpu.per_node,
-        per_socket: gpu.per_socket,
-        per_task: gpu.per_task,
-        cpus_each: gpu.cpus_each,
-        memory_each: gpu.memory_each,
-    });
+        let (name, model) = unsafe { (text(item.name), text(item.model)) };
+        let request = GresRequest {
+            model: (!model.is_empty()).then(|| model.into()),
+            per_job: item.per_job,
+            per_node: item.per_node,
+            per_socket: item.per_socket,
+            per_task: item.per_task,
+            cpus_each: item.cpus_each,
+            memory_each: item.memory_each,
+        };
+        if name == "gpu" { gpus.push(request) } else { other_gres.push((name.into(), request)) }
+    }
+    licenses.add_licenses(&license_list, as_tried);
     let owner = Owner {
         uid: raw.uid,
         gid: raw.gid,
-        account: self::account(&account),
+        account: lower_case(&account),
         account_verified: raw.account_verified,
+        qos: lower_case(&qos),
+        reservation: (!reservation.is_empty()).then(|| reservation.into()),
+        interactive: raw.interactive,
     };
     let request = Request {
         partitions: known_partitions(cluster, &partitions, raw.unrouted),
         lifts_min_nodes: raw.lifts_min_nodes,
         fixes_tasks: raw.fixes_tasks,
-        unusual: raw.unusual || other_gres,
+        unusual: raw.unusual || !other_gres.is_empty(),
         other_options: raw.other_options,
         min_nodes: raw.min_nodes,
         max_nodes: raw.max_nodes,
@@ -78,7 +88,7 @@ pub(super) unsafe fn read(
         threads_per_core: raw.threads_per_core,
         overcommit: raw.overcommit,
         exclusive: raw.exclusive,
-        in_reservation: raw.in_reservation,
+        in_reservation: owner.reservation.is_some(),
         spare_cores: raw.spare_cores,
         min_minutes: raw.min_minutes,
         memory: memory(raw.memory),
@@ -89,7 +99,10 @@ pub(super) unsafe fn read(
             ffi::SQ_TIME_UNSET => Time::Unset,
             _ => Time::Default,
         },
-        gpus: gpus.collect(),
+        gpus: gpus.into(),
+        other_gres: other_gres.into(),
+        licenses,
+        preempts: preempts.into(),
         constraint: (!constraint.is_empty()).then(|| constraint.into()),
         required_nodes: required.into(),
         excluded_nodes: excluded.into(),
@@ -98,8 +111,10 @@ pub(super) unsafe fn read(
 }
 
 /// Slurm lowers the case at submission, but a record may have been updated since.
-pub(super) fn account(name: &str) -> Option<Arc<str>> {
-    (!name.is_empty()).then(|| name.to_ascii_lowercase().into())
+fn lower_case(name: &str) -> Option<Arc<str>> {
+    let has_capitals = name.bytes().any(|byte| byte.is_ascii_uppercase());
+    (!name.is_empty())
+        .then(|| if has_capitals { name.to_ascii_lowercase().into() } else { name.into() })
 }
 
 /// Each partition once. `unrouted` is a list as typed: Slurm refuses a name in it that it does not know,

@@ -69,6 +69,8 @@ pub struct Agenda {
     pub changes: Worklist<QueueId>,
     /// Blocked jobs that may show an outdated token.
     pub relabels: Worklist<JobId>,
+    /// The room with which each counter last put open queues on the agenda, while they are on it.
+    pub rooms: Map<CounterId, u64>,
     pub scans: Map<CounterId, Scan>,
     /// Counters that time alone changes, each with the open job, if any, that has a claim on it.
     pub timed: Map<CounterId, Option<JobId>>,

@@ -1,10 +1,11 @@
 //! The one check: whether what a job needs fits beside what is in use. It changes nothing.
 
-use quota_policy::limit::{Limit, Scope};
+use quota_policy::limit::Unit;
 use smallvec::SmallVec;
 
 use crate::counter::{Claim, Counter, CounterId, Counters};
 use crate::job::{Rank, Timestamp};
+use crate::sharing::NODE_PARTS;
 use crate::size::{ENDLESS, Rounding};
 use crate::verdict::{Breach, Refusal, Verdict};
 
@@ -15,6 +16,11 @@ pub struct Need {
     pub amount: u64,
     pub seconds: u64,
     pub rounding: Option<Rounding>,
+    /// What it counts for while it is pending.
+    pub weight: u64,
+    /// For `nodes`, how many of them the pool has already, and how much is idle on those.
+    pub shared: u64,
+    pub idle_parts: u64,
 }
 
 pub type Needs = SmallVec<[Need; 4]>;
@@ -44,16 +50,12 @@ pub struct Check {
     pub soft_slots: (u64, Option<CounterId>),
 }
 
-pub fn check<'n>(
-    counters: &Counters,
-    needs: impl IntoIterator<Item = &'n Need>,
-    terms: Terms,
-) -> Check {
+pub fn check(counters: &Counters, needs: impl IntoIterator<Item = Need>, terms: Terms) -> Check {
     let unbounded = (u64::MAX, None);
     let (stops, soft) = Default::default();
     let mut check = Check { too_large: None, stops, soft, slots: unbounded, soft_slots: unbounded };
     for need in needs {
-        check.add(&counters[need.counter], need, terms);
+        check.add(&counters[need.counter], &need, terms);
     }
     check
 }
@@ -80,7 +82,16 @@ impl Check {
     fn add(&mut self, counter: &Counter, need: &Need, terms: Terms) {
         let eligible = if terms.with_eligible { counter.eligible } else { 0 };
         let own = terms.credit.iter().filter(|it| it.0 == need.counter).map(|it| it.1).sum();
-        let used = (counter.used(terms.now) + eligible).saturating_sub(own);
+        let added = need.amount - need.shared;
+        let used = if counter.shares_nodes() {
+            // Pending jobs take only as many more nodes as they and this one fill.
+            let parts = (eligible.saturating_sub(own) + u128::from(need.weight))
+                .saturating_sub(need.idle_parts.into());
+            let nodes = if eligible > own { parts.div_ceil(NODE_PARTS.into()) } else { 0 };
+            counter.used(terms.now) + nodes.saturating_sub(added.into())
+        } else {
+            (counter.used(terms.now) + eligible).saturating_sub(own)
+        };
         let (asked, soft, hard) = (need.amount, counter.bound.soft, counter.bound.hard);
         let breach = Breach {
             counter: need.counter,
@@ -92,13 +103,15 @@ impl Check {
             rounding: need.rounding,
         };
         let passes = |bound: Option<u64>, total: u128| bound.is_some_and(|it| total > it.into());
-        let total = used + u128::from(asked);
+        // A job that adds no node may run in a pool that is past its limit.
+        let adds_nothing = added == 0 && used == counter.used(terms.now);
+        let total = if adds_nothing { 0 } else { used + u128::from(added) };
         let claim = counter.claim.filter(|claim| terms.rank.is_some_and(|it| claim.rank < it));
         let then = claim.map_or(0, |claim| total_at_start_of(&claim, counter, need, terms.now));
         let behind = Breach { behind: claim.map(|claim| claim.rank.job), ..breach };
         let claims_soft = claim.is_some_and(|claim| !passes(soft, claim.amount.into()));
 
-        if passes(hard, asked.into()) || (asked == ENDLESS && counter.limit == Limit::CpuSeconds) {
+        if passes(hard, asked.into()) || (asked == ENDLESS && counter.limit.unit() == Unit::Work) {
             self.too_large.get_or_insert(breach);
         } else if passes(hard, total) {
             self.stops.push(breach);
@@ -112,10 +125,17 @@ impl Check {
             self.soft.push(Breach { soft: true, ..behind });
         }
 
-        if counter.scope != Scope::Job {
+        if counter.adds_up() {
             for (slots, bound) in [(&mut self.slots, hard), (&mut self.soft_slots, soft.or(hard))] {
                 let room = |bound| u128::from(bound).saturating_sub(used) as u64;
-                let fitting = bound.map_or(u64::MAX, |bound| room(bound) / asked.max(1));
+                let fitting = bound.map_or(u64::MAX, |bound| {
+                    let parts =
+                        room(bound).saturating_mul(NODE_PARTS).saturating_add(need.idle_parts);
+                    match counter.shares_nodes() {
+                        true => (parts / need.weight.max(1)).max((added <= room(bound)).into()),
+                        false => room(bound) / asked.max(1),
+                    }
+                });
                 if fitting < slots.0 {
                     *slots = (fitting, Some(need.counter));
                 }
@@ -129,7 +149,7 @@ fn total_at_start_of(claim: &Claim, counter: &Counter, need: &Need, now: Timesta
     let (amount, seconds) = (u128::from(need.amount), u128::from(need.seconds));
     match need.seconds.saturating_sub(claim.start.saturating_sub(now)) {
         0 => 0,
-        left if counter.limit == Limit::CpuSeconds => {
+        left if counter.limit.unit() == Unit::Work => {
             claim.taken + amount * u128::from(left) / seconds
         }
         _ => claim.taken + amount,

@@ -1,14 +1,16 @@
-//! The ways in which a job can run: one partition for each of its components.
+//! The ways in which a job can run: one partition, QOS and reservation for each of its components.
 
 use std::sync::Arc;
 
+use quota_policy::limit::Limit;
 use smallvec::SmallVec;
 
 use crate::check::{Need, Needs};
 use crate::cluster::Cluster;
 use crate::counter::Counters;
-use crate::job::Component;
+use crate::job::{Allocation, Component, Timestamp};
 use crate::pools::{Applicable, Pools};
+use crate::sharing::Footprint;
 use crate::size::{Size, counts_jobs};
 use crate::sizing::Sizing;
 use crate::verdict::Refusal;
@@ -22,6 +24,39 @@ pub struct Part {
     pub partition: Arc<str>,
     pub applicable: Arc<Applicable>,
     pub size: Size,
+    pub footprint: Footprint,
+}
+
+impl Part {
+    /// As Slurm has placed it.
+    pub fn of(given: &Allocation, pools: &mut Pools, now: Timestamp) -> Self {
+        Self {
+            partition: Arc::clone(&given.partition),
+            applicable: pools.applicable(&given.owner, &given.partition),
+            size: Size::of(given, now),
+            footprint: Footprint::placed(given),
+        }
+    }
+
+    /// At its smallest.
+    pub fn least(
+        sizing: &Sizing,
+        lesson: &Lesson,
+        partition: &Arc<str>,
+        applicable: Arc<Applicable>,
+    ) -> Self {
+        let may_share = applicable.shares_nodes && !lesson.unsteerable;
+        Self {
+            partition: Arc::clone(partition),
+            size: lesson.size_on(sizing, lesson.least_nodes(sizing)),
+            footprint: if may_share {
+                Footprint::wanted(sizing, partition)
+            } else {
+                Footprint::Apart
+            },
+            applicable,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -70,13 +105,12 @@ impl Lesson {
 
     pub fn size_on(&self, sizing: &Sizing, nodes: u32) -> Size {
         let estimate = sizing.least(nodes);
-        match self.measured.filter(|&(from, _)| nodes >= from) {
+        match self.measured.as_ref().filter(|(from, _)| nodes >= *from) {
             None => estimate,
             Some((_, measured)) => Size {
                 nodes: estimate.nodes.max(measured.nodes),
-                total: estimate.total.combine(measured.total, u64::max),
                 seconds: estimate.seconds.max(measured.seconds),
-                ..estimate
+                ..estimate.combine(measured, u64::max)
             },
         }
     }
@@ -101,13 +135,15 @@ pub fn choices(
         for partition in &request.partitions {
             let (sizing, lesson) =
                 (Sizing::new(cluster, partition, request), lessons.get(index, partition));
-            let part = Part {
-                partition: Arc::clone(partition),
-                applicable: pools.applicable(owner, partition),
-                size: lesson.size_on(&sizing, lesson.least_nodes(&sizing)),
-            };
-            let some = earlier.iter().take(MOST_COMBINATIONS);
-            combinations.extend(some.map(|parts| parts.iter().chain([&part]).cloned().collect()));
+            for owner in owner.alternatives() {
+                let least =
+                    Part::least(&sizing, &lesson, partition, pools.applicable(&owner, partition));
+                for part in by_gpu_type(least, &sizing, &lesson) {
+                    let some = earlier.iter().take(MOST_COMBINATIONS);
+                    combinations
+                        .extend(some.map(|parts| parts.iter().chain([&part]).cloned().collect()));
+                }
+            }
         }
     }
     let choice =
@@ -115,24 +151,49 @@ pub fn choices(
     combinations.into_iter().map(choice).collect()
 }
 
+/// A job that takes any GPU needs room for one type or another, although for none in particular.
+fn by_gpu_type(part: Part, sizing: &Sizing, lesson: &Lesson) -> SmallVec<[Part; 1]> {
+    let is_steered = lesson.measured.is_none() && lesson.least_nodes == 0 && !lesson.unsteerable;
+    if part.applicable.limits_gpu_types && is_steered {
+        let sizes = sizing.least_by_gpu_type();
+        if sizes.len() > 1 {
+            return sizes.into_iter().map(|size| Part { size, ..part.clone() }).collect();
+        }
+    }
+    SmallVec::from_buf([part])
+}
+
 /// What the parts together add to each counter.
 pub fn needs(parts: &[Part], counters: &Counters, cluster: &Cluster) -> Needs {
     let mut needs = Needs::new();
-    for (index, Part { applicable, size, .. }) in parts.iter().enumerate() {
+    for (index, Part { applicable, size, footprint, .. }) in parts.iter().enumerate() {
+        let shortened = (size.has_default_time && size.seconds > applicable.most_seconds)
+            .then(|| Size { seconds: applicable.most_seconds, ..size.clone() });
+        let size = shortened.as_ref().unwrap_or(size);
         for &counter in &applicable.counters {
             let limit = counters[counter].limit;
             let amount = size.amount(limit, cluster);
+            let weight = if counters[counter].shares_nodes() {
+                footprint.parts_filled(size)
+            } else {
+                amount
+            };
             let earlier = if index == 0 { &mut [][..] } else { &mut needs[..] };
             if let Some(need) = earlier.iter_mut().find(|need| need.counter == counter) {
-                let added = if counts_jobs(limit) { 0 } else { amount };
-                need.amount = need.amount.saturating_add(added);
+                let is_once = counts_jobs(limit) || limit == Limit::Time;
+                let join = if is_once { u64::max } else { u64::saturating_add };
+                (need.amount, need.weight) = (join(need.amount, amount), join(need.weight, weight));
                 need.seconds = need.seconds.max(size.seconds);
             } else if amount > 0 {
+                let (seconds, rounding) = (size.seconds, size.rounding);
                 needs.push(Need {
                     counter,
                     amount,
-                    seconds: size.seconds,
-                    rounding: size.rounding,
+                    seconds,
+                    rounding,
+                    weight,
+                    shared: 0,
+                    idle_parts: 0,
                 });
             }
         }
@@ -145,7 +206,9 @@ pub fn demand(choices: &[Choice]) -> Needs {
     let mut demand = Needs::new();
     for need in choices.iter().filter(|it| it.refusal().is_none()).flat_map(|it| &it.needs) {
         match demand.iter_mut().find(|known| known.counter == need.counter) {
-            Some(known) => known.amount = known.amount.max(need.amount),
+            Some(it) => {
+                (it.amount, it.weight) = (it.amount.max(need.amount), it.weight.max(need.weight))
+            }
             None => demand.push(*need),
         }
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use quota_policy::{Map, Set};
 
 use crate::request::Memory;
+use crate::resources::Resources;
 
 /// CPUs, MiB and GPUs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -34,7 +35,8 @@ pub struct NodeKind {
     pub tmp_disk: u64,
     /// Its GPUs are `no_consume`, so they count for nothing.
     pub shares_gpus: bool,
-    pub gpu_types: Vec<(String, u64)>,
+    /// Its GPUs by type, and its other GRES.
+    pub resources: Resources,
     pub features: Vec<String>,
 }
 
@@ -56,6 +58,8 @@ pub struct Partition {
     /// Index into [`Cluster::kinds`], and how many such nodes the partition has.
     pub kinds: Vec<(u32, u32)>,
     pub tier: u16,
+    /// With `OverSubscribe=FORCE`, how many jobs a CPU takes beyond the first.
+    pub oversubscription: u16,
     pub takes_jobs: bool,
     pub starts_jobs: bool,
     pub unit: Unit,

@@ -1,8 +1,9 @@
 //! How much of one limit of one pool is in use, now and as running jobs reach their time limits.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut};
 
+use quota_policy::Map;
 use quota_policy::limit::{Bound, Limit, Scope};
 use quota_protocol::JobId;
 
@@ -19,7 +20,7 @@ pub struct PoolId(pub u32);
 pub struct Load {
     pub end: Timestamp,
     pub fixed: u64,
-    /// CPUs, each of which counts for the seconds that are left.
+    /// CPUs or GPUs, each of which counts for the seconds that are left.
     pub draining: u64,
 }
 
@@ -76,9 +77,12 @@ pub struct Counter {
     pub bound: Bound,
     running: Sum,
     loads: BTreeMap<(Timestamp, JobId), Load>,
+    /// For `nodes`, the jobs on each. A node is in the load of the one that ends last.
+    nodes: Map<u32, BTreeSet<(Timestamp, JobId)>>,
     /// Pending jobs, for the two limits that count them: `submitted` and `queued`.
     pub pending: u128,
-    /// What the pending jobs that wait for no release, dependency or time ask for.
+    /// What the pending jobs that wait for no release, dependency or time ask for. For `nodes`,
+    /// in [`NODE_PARTS`](crate::sharing::NODE_PARTS).
     pub eligible: u128,
     /// What the blocked jobs ask for.
     pub blocked: u128,
@@ -87,9 +91,38 @@ pub struct Counter {
 
 impl Counter {
     pub fn new(pool: PoolId, scope: Scope, limit: Limit, bound: Bound) -> Self {
-        let (running, loads) = Default::default();
+        let (running, loads, nodes) = Default::default();
         let (pending, eligible, blocked) = (0, 0, 0);
-        Self { pool, scope, limit, bound, running, loads, pending, eligible, blocked, claim: None }
+        Self {
+            pool,
+            scope,
+            limit,
+            bound,
+            running,
+            loads,
+            nodes,
+            pending,
+            eligible,
+            blocked,
+            claim: None,
+        }
+    }
+
+    pub fn adds_up(&self) -> bool {
+        self.limit.adds_up(self.scope)
+    }
+
+    /// Whether it counts each node once, however many of its jobs are there.
+    pub fn shares_nodes(&self) -> bool {
+        self.limit == Limit::Nodes && self.adds_up()
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = u32> {
+        self.nodes.keys().copied()
+    }
+
+    pub fn has_node(&self, node: u32) -> bool {
+        self.nodes.contains_key(&node)
     }
 
     /// Whether it is checked as a job starts. The others limit how many jobs wait.
@@ -109,6 +142,30 @@ impl Counter {
             true => self.loads.insert((load.end, job), load),
             false => self.loads.remove(&(load.end, job)),
         };
+    }
+
+    pub fn shift_node(&mut self, node: u32, job: JobId, end: Timestamp, add: bool) {
+        let jobs = self.nodes.entry(node).or_default();
+        let before = jobs.last().copied();
+        if add {
+            jobs.insert((end, job))
+        } else {
+            jobs.remove(&(end, job))
+        };
+        let after = jobs.last().copied();
+        if after.is_none() {
+            self.nodes.swap_remove(&node);
+        }
+        for (holder, add) in [(before, false), (after, true)] {
+            let Some((end, job)) = holder else { continue };
+            let one = Load { end, fixed: 1, draining: 0 };
+            self.running.shift(&one, add);
+            let load = self.loads.entry((end, job)).or_insert(Load { fixed: 0, ..one });
+            load.fixed = if add { load.fixed + 1 } else { load.fixed - 1 };
+            if load.fixed == 0 {
+                self.loads.remove(&(end, job));
+            }
+        }
     }
 
     /// The soonest to end first.
@@ -194,6 +251,17 @@ mod tests {
         assert_eq!([0, 20, 50, 90].map(|time| cpus.used_at(time)), [8, 6, 2, 0]);
         assert_eq!([8, 7, 2, 0].map(|most| cpus.time_of_fall_to(most, 10)), [10, 20, 50, 90]);
         assert_eq!(cpus.used(95), 8, "jobs that overrun still count");
+    }
+
+    #[test]
+    fn a_node_counts_once_and_until_its_last_job_ends() {
+        let mut nodes = counter(Limit::Nodes, &[]);
+        for (node, job, end) in [(0, 1, 50), (0, 2, 90), (1, 1, 50), (0, 3, 20)] {
+            nodes.shift_node(node, JobId(job), end, true);
+        }
+        assert_eq!([0, 20, 50, 90].map(|time| nodes.used_at(time)), [2, 2, 1, 0]);
+        nodes.shift_node(0, JobId(2), 90, false);
+        assert_eq!([0, 50].map(|time| nodes.used_at(time)), [2, 0]);
     }
 
     #[test]

@@ -34,6 +34,7 @@ const FAR_FUTURE: Timestamp = 1 << 40;
 #[derive(Clone, Debug)]
 pub(crate) struct Running {
     pub allocations: Box<[Allocation]>,
+    /// Under every limit but `nodes`.
     pub loads: Box<[(CounterId, Load)]>,
 }
 
@@ -198,7 +199,7 @@ impl Engine {
         if let Some(job) = self.running.swap_remove(&id) {
             job.allocations.iter().for_each(|it| self.spare.shift_allocation(it, false));
             self.use_members(job.allocations.iter().map(|it| &it.owner), false);
-            self.shift_loads(id, &job.loads, false);
+            self.shift_running(id, &job, false);
         }
         if !allocations.is_empty() {
             allocations.iter().for_each(|it| self.spare.shift_allocation(it, true));
@@ -215,8 +216,9 @@ impl Engine {
     fn count_running(&mut self, id: JobId, allocations: Box<[Allocation]>) {
         let loads = self.loads_of(&allocations);
         self.use_members(allocations.iter().map(|it| &it.owner), true);
-        self.shift_loads(id, &loads, true);
-        self.running.insert(id, Running { allocations, loads });
+        let job = Running { allocations, loads };
+        self.shift_running(id, &job, true);
+        self.running.insert(id, job);
     }
 
     fn loads_of(&mut self, allocations: &[Allocation]) -> Box<[(CounterId, Load)]> {
@@ -224,21 +226,16 @@ impl Engine {
         for given in allocations {
             let size = Size::of(given, self.now);
             for &id in &self.pools.applicable(&given.owner, &given.partition).counters {
-                let (scope, limit) = (self.pools.counters[id].scope, self.pools.counters[id].limit);
+                let (counter, limit) = (&self.pools.counters[id], self.pools.counters[id].limit);
                 let is_counted = counts_jobs(limit) && loads.iter().any(|it| it.0 == id);
-                if scope == Scope::Job || limit == Limit::Queued || is_counted {
+                if !counter.adds_up() || matches!(limit, Limit::Queued | Limit::Nodes) || is_counted
+                {
                     continue;
                 }
-                let (end, drains) = match given.time_left {
-                    TimeLeft::Suspended(_) => (FAR_FUTURE, false),
-                    TimeLeft::Until(end) | TimeLeft::Unlimited(end) => {
-                        (end, limit == Limit::CpuSeconds)
-                    }
-                };
-                let (fixed, draining) = if drains {
-                    (0, size.total.cpus)
-                } else {
-                    (size.amount(limit, &self.cluster), 0)
+                let end = end_of(given);
+                let (fixed, draining) = match size.draining(limit) {
+                    units @ 1.. if end != FAR_FUTURE => (0, units),
+                    _ => (size.amount(limit, &self.cluster), 0),
                 };
                 match loads.iter_mut().find(|(counter, load)| *counter == id && load.end == end) {
                     Some((_, it)) => {
@@ -252,11 +249,26 @@ impl Engine {
         loads.into_boxed_slice()
     }
 
-    fn shift_loads(&mut self, id: JobId, loads: &[(CounterId, Load)], add: bool) {
-        for &(counter, load) in loads {
-            self.pools.counters[counter].shift_load(id, load, add);
+    fn shift_running(&mut self, id: JobId, job: &Running, add: bool) {
+        let mut changed = |counter| {
             if self.lines.get(counter).is_some() {
                 self.agenda.counters.push(counter);
+            }
+        };
+        for &(counter, load) in &job.loads {
+            self.pools.counters[counter].shift_load(id, load, add);
+            changed(counter);
+        }
+        for given in &job.allocations {
+            for &counter_id in &self.pools.applicable(&given.owner, &given.partition).counters {
+                let counter = &mut self.pools.counters[counter_id];
+                if counter.shares_nodes() {
+                    given
+                        .nodes
+                        .iter()
+                        .for_each(|it| counter.shift_node(it.0, id, end_of(given), add));
+                    changed(counter_id);
+                }
             }
         }
     }
@@ -295,11 +307,11 @@ impl Engine {
     fn shift_tasks(&mut self, queue: QueueId, tasks: Tasks, add: bool) {
         for need in &self.queues[queue].demand {
             let counter = &mut self.pools.counters[need.counter];
-            let total = |tasks: u64| u128::from(tasks) * u128::from(need.amount);
-            if counter.scope == Scope::Job {
+            let total = |tasks: u64| u128::from(tasks) * u128::from(need.weight);
+            if !counter.adds_up() {
                 continue;
             }
-            shift(&mut counter.blocked, total(tasks.blocked), add);
+            shift(&mut counter.blocked, u128::from(tasks.blocked) * u128::from(need.amount), add);
             match counter.limit {
                 Limit::Submitted => shift(&mut counter.pending, total(tasks.all), add),
                 Limit::Queued => {}
@@ -344,7 +356,7 @@ impl Engine {
         }
     }
 
-    fn recount(&mut self) {
+    pub(crate) fn recount(&mut self) {
         self.recount_under(Arc::clone(self.rules()));
     }
 
@@ -364,5 +376,12 @@ impl Engine {
             self.size_queue(id);
         }
         self.members_kept = self.pools.member_count();
+    }
+}
+
+fn end_of(given: &Allocation) -> Timestamp {
+    match given.time_left {
+        TimeLeft::Suspended(_) => FAR_FUTURE,
+        TimeLeft::Until(end) | TimeLeft::Unlimited(end) => end,
     }
 }

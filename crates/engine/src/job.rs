@@ -1,17 +1,24 @@
 //! What the engine is told of a job.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
 use quota_protocol::JobId;
 use quota_protocol::token::Token;
+use smallvec::{SmallVec, smallvec};
 
 use crate::cluster::Capacity;
 use crate::request::Request;
+use crate::resources::Resources;
+
+/// A job that lists more is judged in the others only as Slurm tries them.
+const MOST_ALTERNATIVES: usize = 16;
 
 /// Seconds since the epoch.
 pub type Timestamp = u64;
 
+/// Whose a job is, and all else but its partition that decides which pools it draws on.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Owner {
     pub uid: u32,
@@ -19,6 +26,29 @@ pub struct Owner {
     pub account: Option<Arc<str>>,
     /// slurmdbd has an association for this user and account.
     pub account_verified: bool,
+    /// A pending job can list several of these two, with commas between.
+    pub qos: Option<Arc<str>>,
+    pub reservation: Option<Arc<str>>,
+    /// It is no batch job.
+    pub interactive: bool,
+}
+
+impl Owner {
+    /// One for each QOS and reservation that it lists.
+    pub fn alternatives(&self) -> SmallVec<[Cow<'_, Self>; 1]> {
+        if [&self.qos, &self.reservation].into_iter().flatten().all(|list| !list.contains(',')) {
+            return smallvec![Cow::Borrowed(self)];
+        }
+        let each = |list: &Option<Arc<str>>| match list {
+            Some(list) => list.split(',').map(|name| Some(name.into())).collect(),
+            None => vec![None],
+        };
+        let pairs = each(&self.qos).into_iter().flat_map(|qos| {
+            each(&self.reservation).into_iter().map(move |reservation| (qos.clone(), reservation))
+        });
+        let owner = |(qos, reservation)| Cow::Owned(Self { qos, reservation, ..self.clone() });
+        pairs.take(MOST_ALTERNATIVES).map(owner).collect()
+    }
 }
 
 /// A job, or one component of a heterogeneous job.
@@ -108,6 +138,15 @@ impl TimeLeft {
     }
 }
 
+/// Who can preempt a running job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Preemptible {
+    /// Jobs in a partition of a higher tier than this.
+    AboveTier(u16),
+    /// Jobs whose QOS lists the one with this id.
+    AsQos(u32),
+}
+
 /// What Slurm has given one component.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Allocation {
@@ -117,6 +156,8 @@ pub struct Allocation {
     pub partition: Arc<str>,
     pub total: Capacity,
     pub nodes: Box<[(u32, Capacity)]>,
+    pub resources: Resources,
+    pub preemptible: Option<Preemptible>,
     /// On each node.
     pub tmp_disk: u32,
     pub time_left: TimeLeft,

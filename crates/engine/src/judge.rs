@@ -4,11 +4,12 @@ use quota_policy::limit::{Limit, Scope};
 use smallvec::SmallVec;
 
 use crate::check::{Check, Need, Terms, check};
-use crate::choice::Choice;
+use crate::choice::{Choice, Part};
 use crate::counter::CounterId;
 use crate::engine::Engine;
 use crate::job::{Component, Rank};
 use crate::queue::QueueId;
+use crate::sharing::Sharing;
 use crate::spare::{self, Survey};
 use crate::verdict::{Breach, Refusal, Verdict};
 
@@ -36,9 +37,29 @@ impl Engine {
     }
 
     /// Checks the needs that bind as a job starts.
-    pub(crate) fn check_start(&self, needs: &[Need], terms: Terms) -> Check {
+    pub(crate) fn check_start(&self, parts: &[Part], needs: &[Need], terms: Terms) -> Check {
         let counters = &self.pools.counters;
-        check(counters, needs.iter().filter(|it| counters[it.counter].binds_at_start()), terms)
+        let binding = needs.iter().filter(|it| counters[it.counter].binds_at_start());
+        check(counters, binding.map(|need| self.with_sharing(parts, *need)), terms)
+    }
+
+    pub(crate) fn sharing(&self, counter: CounterId) -> Sharing<'_> {
+        Sharing {
+            counter: &self.pools.counters[counter],
+            cluster: &self.cluster,
+            spare: &self.spare,
+        }
+    }
+
+    fn with_sharing(&self, parts: &[Part], mut need: Need) -> Need {
+        let sharing = self.sharing(need.counter);
+        if sharing.counter.shares_nodes() {
+            for part in parts.iter().filter(|it| it.applicable.counters.contains(&need.counter)) {
+                need.shared += sharing.shared_nodes(&part.footprint, &part.size);
+                need.idle_parts = need.idle_parts.max(sharing.parts_idle(&part.footprint));
+            }
+        }
+        need
     }
 
     pub(crate) fn judge(
@@ -47,7 +68,7 @@ impl Engine {
         terms: Terms,
         has_spare_room: impl FnOnce() -> bool,
     ) -> Judgement {
-        let check = self.check_start(&choice.needs, terms);
+        let check = self.check_start(&choice.parts, &choice.needs, terms);
         let verdict = match choice.refusal() {
             _ if !self.has_policy => Verdict::Never(Refusal::NoPolicy),
             _ if self.is_halted => Verdict::Never(Refusal::Halted),
@@ -80,7 +101,9 @@ impl Engine {
         let survey = self.survey();
         let served = queue.and_then(|id| survey.served.get(&id)).map_or(0, |&jobs| jobs.into());
         let more = wanted.saturating_sub(served).try_into().unwrap_or(u32::MAX);
-        let covered = spare::covers(&survey.room, &self.cluster, shape, choice, more);
+        let room = self.room_by_preemption(shape, choice);
+        let room = room.as_deref().unwrap_or(&survey.room);
+        let covered = spare::covers(room, &self.cluster, shape, choice, more);
         wanted.min(served + u64::from(covered))
     }
 

@@ -4,8 +4,10 @@
 //! asks it for verdicts, and carries out the [`Change`]s that it plans.
 #![forbid(unsafe_code)]
 
+mod accounts;
 mod agenda;
 pub mod array;
+mod attempt;
 mod change;
 mod check;
 mod choice;
@@ -19,21 +21,28 @@ mod line;
 mod message;
 mod plan;
 mod pools;
+mod preemption;
 mod queue;
 pub mod report;
 pub mod request;
+pub mod resources;
 mod review;
 mod room;
 mod set_aside;
+mod sharing;
 mod size;
 mod sizing;
 mod spare;
 mod start;
+mod steering;
 mod submit;
 mod verdict;
 
+pub use attempt::Place;
 pub use change::Change;
 pub use engine::Engine;
-pub use start::{Clearance, Fit};
+pub use pools::Ancestors;
+pub use start::Clearance;
+pub use steering::Fit;
 pub use submit::{Decision, Manner};
 pub use verdict::Verdict;

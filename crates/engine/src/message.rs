@@ -1,7 +1,7 @@
 //! A verdict in words. Workflow tools act on "over limit" and "too large", and on Slurm's own
 //! "submission failed", "slurmctld" and "slurmdbd", which must not appear here.
 
-use quota_policy::limit::{Limit, Scope};
+use quota_policy::limit::{Family, Limit, Scope, Unit};
 use quota_protocol::plain;
 use quota_protocol::token::Token;
 
@@ -9,26 +9,14 @@ use crate::engine::Engine;
 use crate::size::{ENDLESS, Rounding};
 use crate::verdict::{Breach, Refusal, Verdict};
 
-/// An amount with its noun, such as "1 CPU".
-fn count(limit: Limit, amount: u64) -> String {
-    let (one, many) = match limit {
-        Limit::Jobs | Limit::Queued | Limit::Submitted => ("job", "jobs"),
-        Limit::Cpus => ("CPU", "CPUs"),
-        Limit::Nodes => ("node", "nodes"),
-        Limit::CpuSeconds => ("CPU-second", "CPU-seconds"),
-        Limit::Pe => ("PE", "PE"),
-        Limit::Gpus => ("GPU", "GPUs"),
-        Limit::Memory => ("of memory", "of memory"),
-    };
-    format!("{} {}", limit.show(amount), if amount == 1 { one } else { many })
-}
-
 /// Why the amount is more than the user typed, to follow it.
 fn cause(limit: Limit, rounding: Option<Rounding>) -> &'static str {
     match (limit, rounding) {
-        (Limit::Jobs | Limit::Queued | Limit::Submitted | Limit::Nodes, _) | (_, None) => "",
+        (Limit::Jobs | Limit::Queued | Limit::Submitted | Limit::Nodes | Limit::Time, _)
+        | (Limit::Of(Family::Licenses, _), _)
+        | (_, None) => "",
         (_, Some(Rounding::Nodes)) => " (whole nodes)",
-        (Limit::Gpus, _) => "",
+        (Limit::Gpus | Limit::GpuSeconds | Limit::Of(..), _) => "",
         (_, Some(Rounding::Sockets)) => " (whole sockets)",
         (_, Some(Rounding::Cores)) => " (whole cores)",
         (_, Some(Rounding::MaxMemPerCpu)) => " (MaxMemPerCPU)",
@@ -42,7 +30,7 @@ impl Engine {
             let counter = &self.pools.counters[breach.counter];
             Token::Limit {
                 scope: counter.scope,
-                limit: counter.limit,
+                limit: counter.limit.token(),
                 soft: breach.soft,
                 too_large,
             }
@@ -120,16 +108,18 @@ impl Engine {
             None if counter.scope == Scope::Job => "one job".to_owned(),
             None => "all users together".to_owned(),
         };
-        let place = key.partition.as_ref().map(|name| format!(" in partition {name}"));
+        let place = key.area.as_ref().map(|area| format!(" in {area}"));
         let (place, cause) = (place.unwrap_or_default(), cause(limit, breach.rounding));
         let (kind, bound) = match counter.bound.hard {
             Some(hard) if !breach.soft => ("hard", hard),
             _ => ("soft", counter.lowest_bound()),
         };
-        let mut text = if alone || counter.scope == Scope::Job {
+        let mut text = if alone || !counter.adds_up() {
             let asked = match breach.asked {
-                ENDLESS if limit == Limit::CpuSeconds => "has no time limit".to_owned(),
-                asked => format!("asks for {}{cause}", count(limit, asked)),
+                ENDLESS if matches!(limit.unit(), Unit::Work | Unit::Duration) => {
+                    "has no time limit".to_owned()
+                }
+                asked => format!("asks for {}{cause}", limit.count(asked)),
             };
             format!("this job {asked}{place}; the {kind} limit for {who} is ")
         } else {
@@ -139,7 +129,7 @@ impl Engine {
                 _ if breach.counts_pending => "active or ready to run",
                 _ => "active",
             };
-            let used = count(limit, breach.used.try_into().unwrap_or(u64::MAX));
+            let used = limit.count(breach.used.try_into().unwrap_or(u64::MAX));
             let (has, asks) =
                 if pool.name.is_some() { ("has", "asks") } else { ("have", "this job asks") };
             let asked = limit.show(breach.asked);

@@ -1,6 +1,6 @@
 //! Works off the agenda in steps, each of which costs the same however many jobs wait.
 
-use quota_policy::limit::Limit;
+use quota_policy::limit::Unit;
 use quota_protocol::JobId;
 use quota_protocol::token::Token;
 
@@ -122,10 +122,16 @@ impl Engine {
         let (used, bound) = (counter.used(self.now), u128::from(counter.lowest_bound()));
         if counter.binds_at_start() || used > bound {
             let room = bound.saturating_sub(claim.map_or(used, |claim| claim.taken.max(used)));
-            line.open_needing_more_than(room as u64).for_each(|it| self.agenda.queues.push(it));
+            if self.agenda.queues.is_empty() {
+                self.agenda.rooms.clear();
+            }
+            let earlier = self.agenda.rooms.insert(id, room as u64).unwrap_or(u64::MAX);
+            line.open_squeezed(room as u64, earlier).for_each(|it| self.agenda.queues.push(it));
         }
         let open_claimant = claim.filter(|it| !it.binds_borrowers).map(|it| it.rank.job);
-        if open_claimant.is_some() || (counter.limit == Limit::CpuSeconds && line.has_waiters()) {
+        // Others' jobs make room on a pool's nodes with no change to its counter.
+        let drifts = counter.limit.unit() == Unit::Work || counter.shares_nodes();
+        if open_claimant.is_some() || (drifts && line.has_waiters()) {
             self.agenda.timed.insert(id, open_claimant);
         } else {
             self.agenda.timed.swap_remove(&id);
@@ -140,7 +146,8 @@ impl Engine {
     /// Has the next waiters reviewed if the counter has room. Returns the rest of the scan, if any.
     fn offer_room(&mut self, id: CounterId, mut scan: Scan) -> Option<Scan> {
         let counter = &self.pools.counters[id];
-        let is_full = counter.bound.hard.is_some_and(|hard| counter.used(self.now) >= hard.into());
+        let is_full = counter.bound.hard.is_some_and(|hard| counter.used(self.now) >= hard.into())
+            && !counter.shares_nodes();
         if is_full && counter.binds_at_start() {
             return None;
         }

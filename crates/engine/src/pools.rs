@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use quota_policy::identity::{Identity, Named};
-use quota_policy::limit::{Limits, Scope};
-use quota_policy::policy::Shared;
+use quota_policy::limit::{Family, Limit, Limits, Scope};
+use quota_policy::policy::Scopes;
 use quota_policy::rules::{Access, Rules};
+use quota_policy::subset::{Area, Field, Kind, Traits};
 use quota_policy::{Map, Set};
 use smallvec::SmallVec;
 
 use crate::counter::{Counter, CounterId, Counters, PoolId};
 use crate::job::Owner;
+use crate::size::ENDLESS;
 use crate::verdict::Refusal;
 
 /// The jobs that one entry of the policy adds up. Only pools that have a limit exist.
@@ -28,7 +30,7 @@ pub struct PoolKey {
     pub scope: Scope,
     pub subject: Subject,
     /// `None` is cluster-wide.
-    pub partition: Option<Arc<str>>,
+    pub area: Option<Area>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -44,7 +46,14 @@ pub struct Applicable {
     /// From the job's own limits outward.
     pub counters: Box<[CounterId]>,
     pub refusal: Option<Refusal>,
+    /// The lowest hard `time` limit.
+    pub most_seconds: u64,
+    pub shares_nodes: bool,
+    pub limits_gpu_types: bool,
 }
+
+/// From an account's parent up to `root`.
+pub type Ancestors = Arc<[Arc<str>]>;
 
 #[derive(Clone, Debug)]
 pub struct Member {
@@ -57,11 +66,12 @@ pub struct Member {
     pub uses: u32,
 }
 
-/// What the name service has said, by uid and by gid.
+/// What the name service has said, by uid and by gid, and slurmdbd by account.
 #[derive(Clone, Debug, Default)]
 pub struct Names {
     pub users: Map<u32, Arc<Identity>>,
     groups: Map<u32, String>,
+    pub accounts: Map<Arc<str>, Ancestors>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -71,9 +81,10 @@ pub struct Pools {
     pub names: Names,
     pools: Map<PoolKey, Pool>,
     members: Map<Owner, Member>,
-    /// Indexes into `members`: one for each gid and account that a user's jobs have named.
+    /// Indexes into `members`: one for each gid, account and QOS that a user's jobs have named.
     members_by_uid: Map<u32, SmallVec<[usize; 2]>>,
     groups_in_use: Set<u32>,
+    accounts_in_use: Set<Arc<str>>,
 }
 
 impl Pools {
@@ -122,6 +133,21 @@ impl Pools {
         outdated
     }
 
+    /// Returns whether any pool was worked out with other ancestors.
+    pub fn learn_account(&mut self, account: &Arc<str>, ancestors: &Ancestors) -> bool {
+        let before = self.names.accounts.insert(Arc::clone(account), Arc::clone(ancestors));
+        before.unwrap_or_default() != *ancestors && self.accounts_in_use.contains(account)
+    }
+
+    pub fn ancestors(&self, owner: &Owner) -> Ancestors {
+        owner
+            .account
+            .as_ref()
+            .and_then(|it| self.names.accounts.get(it))
+            .cloned()
+            .unwrap_or_default()
+    }
+
     pub fn member(&mut self, owner: &Owner) -> &mut Member {
         let index = self.members.get_index_of(owner).unwrap_or_else(|| self.add_member(owner));
         &mut self.members[index]
@@ -136,6 +162,7 @@ impl Pools {
             group.name.clone_from(name);
         }
         self.groups_in_use.insert(group.id);
+        self.accounts_in_use.extend(owner.account.clone());
         let refusal = match &owner.account {
             _ if is_unknown => Some(Refusal::UnknownOwner),
             Some(it) if !self.rules.may_use_account(it, owner.account_verified, &identity) => {
@@ -158,7 +185,6 @@ impl Pools {
         let mut refusal = member.refusal.clone();
         let identity = Arc::clone(&member.identity);
         let rules = Arc::clone(&self.rules);
-        let listed = rules.policy().partitions.get(&**partition);
         let own = match rules.access(partition, &identity) {
             Access::Rule(rule) => (rule.limits.clone(), rule.note.clone()),
             Access::Automatic => Default::default(),
@@ -168,59 +194,111 @@ impl Pools {
                 Default::default()
             }
         };
-        let nothing = Shared::default();
-        let shared = listed.map_or(&nothing, |it| &it.shared);
-        let mut counters = self.join(owner, Some(partition), own, shared);
-        if !listed.is_some_and(|it| it.exempt) {
+        let (here, ancestors) = (Area::new(Kind::Partition, partition), self.ancestors(owner));
+        let nothing = Scopes::default();
+        let scopes = rules.policy().subsets.get(&here).map_or(&nothing, |it| &it.scopes);
+        let mut counters = self.join(owner, Some(&here), own, scopes);
+        let mut is_exempt = false;
+        for (area, subset) in rules.subsets_of(&traits(owner, partition, &ancestors)) {
+            is_exempt |= subset.exempt;
+            if *area != here {
+                let own = subset.scopes.users.limits_of_user(&identity);
+                counters.extend(self.join(owner, Some(area), (own, None), &subset.scopes));
+            }
+        }
+        if !is_exempt {
             counters.extend(self.cluster_wide(owner));
         }
         counters.sort_by_key(|&id| self.counters[id].scope);
-        let applicable = Arc::new(Applicable { counters: counters.into(), refusal });
+        let each = || counters.iter().map(|&id| &self.counters[id]);
+        let times = each().filter(|it| it.limit == Limit::Time).filter_map(|it| it.bound.hard);
+        let applicable = Arc::new(Applicable {
+            // No job can be given a time limit of 0, which Slurm reads as none.
+            most_seconds: times.min().map_or(ENDLESS, |seconds| seconds.max(60)),
+            shares_nodes: each().any(Counter::shares_nodes),
+            limits_gpu_types: each().any(|it| matches!(it.limit, Limit::Of(Family::Gpus, _))),
+            counters: counters.into(),
+            refusal,
+        });
         self.member(owner).partitions.push((Arc::clone(partition), Arc::clone(&applicable)));
         applicable
     }
 
     pub fn cluster_wide(&mut self, owner: &Owner) -> Vec<CounterId> {
         let policy = Arc::clone(self.rules.policy());
-        let own = policy.users.limits_of(&self.member(owner).identity.user.spellings());
+        let own = policy.cluster.users.limits_of_user(&self.member(owner).identity);
         self.join(owner, None, (own, None), &policy.cluster)
     }
 
-    /// The counters of the owner's pools, either cluster-wide or in one partition.
-    fn join(
+    /// The counters of the owner's pools, either cluster-wide or in one subset.
+    pub fn join(
         &mut self,
         owner: &Owner,
-        partition: Option<&Arc<str>>,
+        area: Option<&Area>,
         (own, note): (Limits, Option<String>),
-        shared: &Shared,
+        scopes: &Scopes,
     ) -> Vec<CounterId> {
         let Member { identity, group, .. } = self.member(owner).clone();
+        let key = |scope, subject| PoolKey { scope, subject, area: area.cloned() };
         let mut counters = Vec::new();
-        // Most of a new owner's pools are there already, and their limits need no looking up.
-        let mut join = |scope, subject, name: Option<&str>, limits: &dyn Fn() -> Limits| {
-            let key = PoolKey { scope, subject, partition: partition.cloned() };
-            if let Some(pool) = self.pools.get(&key) {
-                return counters.extend(&pool.counters);
+        counters.extend(
+            self.open(key(Scope::Job, Subject::Everyone), None, None, || scopes.job.clone()),
+        );
+        let user = key(Scope::User, Subject::Id(owner.uid));
+        counters.extend(self.open(user, Some(&identity.user.name), note, || own));
+        let limits = || scopes.groups.limits_of(&group.spellings());
+        counters.extend(self.open(
+            key(Scope::Group, Subject::Id(group.id)),
+            Some(&group.name),
+            None,
+            limits,
+        ));
+        for account in owner.account.iter().chain(&*self.ancestors(owner)) {
+            // `"*"` is for a job's own account, and a named one covers those below it too.
+            let (is_own, named) =
+                (owner.account.as_ref() == Some(account), scopes.accounts.named.get(&**account));
+            if is_own || named.is_some() {
+                let limits = || scopes.accounts.limits_of(&[account.to_string()]);
+                let pool = key(Scope::Account, Subject::Account(Arc::clone(account)));
+                let all = self.open(pool, Some(account), None, limits).into_iter();
+                let is_named =
+                    |id| named.is_some_and(|it| it.get(self.counters[id].limit).is_some());
+                counters.extend(all.filter(|&id| is_own || is_named(id)));
             }
-            let (id, limits) = (PoolId(self.pools.len() as u32), limits());
-            let made: SmallVec<_> = (limits.iter().filter(|(_, bound)| bound.binds()))
-                .map(|(limit, it)| self.counters.push(Counter::new(id, scope, limit, it.clone())))
-                .collect();
-            if !made.is_empty() {
-                counters.extend(&made);
-                let note = note.clone().filter(|_| scope == Scope::User);
-                self.pools.insert(key, Pool { name: name.map(Into::into), note, counters: made });
-            }
-        };
-        join(Scope::Job, Subject::Everyone, None, &|| shared.job.clone());
-        join(Scope::User, Subject::Id(owner.uid), Some(&identity.user.name), &|| own.clone());
-        let limits = || shared.groups.limits_of(&group.spellings());
-        join(Scope::Group, Subject::Id(group.id), Some(&group.name), &limits);
-        if let Some(account) = &owner.account {
-            let limits = || shared.accounts.limits_of(&[account.to_string()]);
-            join(Scope::Account, Subject::Account(Arc::clone(account)), Some(account), &limits);
         }
-        join(Scope::Total, Subject::Everyone, None, &|| shared.total.clone());
+        counters.extend(
+            self.open(key(Scope::Total, Subject::Everyone), None, None, || scopes.total.clone()),
+        );
         counters
     }
+
+    /// Most of a new owner's pools are there already, and their limits need no looking up.
+    fn open(
+        &mut self,
+        key: PoolKey,
+        name: Option<&str>,
+        note: Option<String>,
+        limits: impl FnOnce() -> Limits,
+    ) -> SmallVec<[CounterId; 4]> {
+        if let Some(pool) = self.pools.get(&key) {
+            return pool.counters.clone();
+        }
+        let (id, limits) = (PoolId(self.pools.len() as u32), limits());
+        let counters: SmallVec<_> = (limits.iter().filter(|(_, bound)| bound.binds()))
+            .map(|(limit, it)| self.counters.push(Counter::new(id, key.scope, limit, it.clone())))
+            .collect();
+        if !counters.is_empty() {
+            self.pools
+                .insert(key, Pool { name: name.map(Into::into), note, counters: counters.clone() });
+        }
+        counters
+    }
+}
+
+fn traits<'a>(owner: &'a Owner, partition: &'a str, ancestors: &'a [Arc<str>]) -> Traits<'a> {
+    let accounts = owner.account.iter().chain(ancestors).map(|name| (Field::Account, &**name));
+    let qos = owner.qos.as_deref().map(|name| (Field::Qos, name));
+    let reservation = owner.reservation.as_deref().map(|name| (Field::Reservation, name));
+    let names = accounts.chain(qos).chain(reservation).chain([(Field::Partition, partition)]);
+    Traits { names: names.collect(), interactive: owner.interactive }
 }

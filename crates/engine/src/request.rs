@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use crate::resources::Resources;
+
 /// In MiB. `PerNode(0)` is all of each node's memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Memory {
@@ -21,9 +23,9 @@ pub enum Time {
     Unlimited,
 }
 
-/// The GPUs of one type, or of any type.
+/// One GRES, of one type or of any.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct GpuRequest {
+pub struct GresRequest {
     pub model: Option<Box<str>>,
     pub per_job: u64,
     pub per_node: u64,
@@ -63,11 +65,16 @@ pub struct Request {
     pub time: Time,
     /// `--time-min`.
     pub min_minutes: u32,
-    pub gpus: Box<[GpuRequest]>,
+    pub gpus: Box<[GresRequest]>,
+    /// By name.
+    pub other_gres: Box<[(Arc<str>, GresRequest)]>,
+    pub licenses: Resources,
+    /// The ids of the QOS whose jobs it may preempt.
+    pub preempts: Box<[u32]>,
     pub constraint: Option<Box<str>>,
     /// Node indexes, ascending.
     pub required_nodes: Box<[u32]>,
     pub excluded_nodes: Box<[u32]>,
-    /// A hash of whatever else decides when Slurm can start it, such as its QOS and licences.
+    /// A hash of whatever else decides when Slurm can start it, such as its deadline.
     pub other_options: u64,
 }

@@ -115,7 +115,12 @@ impl Engine {
             _ if !verdict.admits() => self.token(&verdict),
             Some(it) => {
                 let soft = !it.binds_at_start() && Some(it.lowest_bound()) != it.bound.hard;
-                Some(Token::Limit { scope: it.scope, limit: it.limit, soft, too_large: false })
+                Some(Token::Limit {
+                    scope: it.scope,
+                    limit: it.limit.token(),
+                    soft,
+                    too_large: false,
+                })
             }
             None => None,
         };
@@ -165,7 +170,10 @@ impl Engine {
             for need in &choice.needs {
                 let counter = &self.pools.counters[need.counter];
                 let is_submitted = counter.limit == Limit::Submitted;
-                if is_submitted || !(Scope::User..=widest).contains(&counter.scope) {
+                if is_submitted
+                    || !counter.adds_up()
+                    || !(Scope::User..=widest).contains(&counter.scope)
+                {
                     continue;
                 }
                 let waits = limited_by == Some(need.counter)

@@ -34,6 +34,13 @@ impl Room {
         self.nodes_with_cpus == 0
     }
 
+    pub fn add(&mut self, node: u32, share: Capacity) {
+        if let Some(idle) = self.idle.get_mut(node as usize) {
+            self.nodes_with_cpus += usize::from(idle.cpus == 0 && share.cpus > 0);
+            *idle = idle.combine(share, u64::saturating_add);
+        }
+    }
+
     /// How many jobs of this size fit, up to `wanted`.
     pub fn covers(&self, sizing: &Sizing, wanted: u32) -> u32 {
         self.place(sizing, wanted).jobs

@@ -4,6 +4,7 @@ use quota_policy::limit::{Limit, PE_UNIT};
 
 use crate::cluster::{Capacity, Cluster};
 use crate::job::{Allocation, TimeLeft, Timestamp};
+use crate::resources::Resources;
 
 /// The seconds, and the `cpu_seconds`, of a job that has no time limit.
 pub const ENDLESS: u64 = u64::MAX;
@@ -17,13 +18,16 @@ pub enum Rounding {
     MaxMemPerCpu,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Size {
     pub nodes: u64,
     pub total: Capacity,
+    pub resources: Resources,
     /// On each node.
     pub tmp_disk: u32,
     pub seconds: u64,
+    /// The job names no time limit, so a `time` limit shortens these seconds.
+    pub has_default_time: bool,
     pub rounding: Option<Rounding>,
 }
 
@@ -32,6 +36,8 @@ impl Size {
         Self {
             nodes: given.nodes.len() as u64,
             total: given.total,
+            resources: given.resources.clone(),
+            has_default_time: false,
             tmp_disk: given.tmp_disk,
             seconds: match given.time_left {
                 TimeLeft::Unlimited(_) => ENDLESS,
@@ -48,9 +54,31 @@ impl Size {
             Limit::Nodes => self.nodes,
             Limit::Gpus => self.total.gpus,
             Limit::Memory => self.total.memory,
-            Limit::CpuSeconds if self.seconds == ENDLESS => ENDLESS,
-            Limit::CpuSeconds => self.seconds.saturating_mul(self.total.cpus).min(ENDLESS - 1),
+            Limit::CpuSeconds | Limit::GpuSeconds => match self.draining(limit) {
+                1.. if self.seconds == ENDLESS => ENDLESS,
+                units => self.seconds.saturating_mul(units).min(ENDLESS - 1),
+            },
+            Limit::Time => self.seconds,
+            Limit::Of(family, name) => self.resources.get(family, &name),
             Limit::Pe => self.processor_equivalents(cluster),
+        }
+    }
+
+    /// The CPUs or GPUs that count under this limit for each second left.
+    pub fn draining(&self, limit: Limit) -> u64 {
+        match limit {
+            Limit::CpuSeconds => self.total.cpus,
+            Limit::GpuSeconds => self.total.gpus,
+            _ => 0,
+        }
+    }
+
+    /// The lesser or the greater of the two, in all that they are given.
+    pub fn combine(self, other: &Self, pick: fn(u64, u64) -> u64) -> Self {
+        Self {
+            total: self.total.combine(other.total, pick),
+            resources: self.resources.combine(&other.resources, pick),
+            ..self
         }
     }
 

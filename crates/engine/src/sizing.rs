@@ -5,11 +5,14 @@
 
 use std::sync::LazyLock;
 
+use quota_policy::Map;
+use quota_policy::limit::Family;
 use smallvec::SmallVec;
 
 use crate::cluster::{Capacity, Cluster, NodeKind, Partition, Unit};
 use crate::constraint::Constraint;
-use crate::request::{GpuRequest, Memory, Request, Time};
+use crate::request::{GresRequest, Memory, Request, Time};
+use crate::resources::Resources;
 use crate::size::{ENDLESS, Rounding, Size};
 
 /// Stand-ins for a partition that is too new to be known, and for a request that no node suits.
@@ -67,11 +70,11 @@ impl<'a> Sizing<'a> {
     /// False only where Slurm is sure to rule the kind out.
     fn suits(&self, kind: u32) -> bool {
         let (request, kind) = (self.request, self.kind(kind));
-        let has = |gpu: &GpuRequest| {
-            let of_model = |model| {
-                kind.gpu_types.iter().filter(|(name, _)| name == model).map(|(_, n)| n).sum()
-            };
-            gpu.model.as_deref().map_or(kind.capacity.gpus, of_model) >= gpu.per_node.max(1)
+        let has = |gpu: &GresRequest| {
+            let of_model = |model| kind.resources.get(Family::Gpus, model);
+            // A GPU that is not consumed is among no resources.
+            let model = gpu.model.as_deref().filter(|_| !kind.shares_gpus);
+            model.map_or(kind.capacity.gpus, of_model) >= gpu.per_node.max(1)
         };
         let (Memory::PerNode(memory) | Memory::PerCpu(memory)) = self.memory;
         request.gpus.iter().all(has)
@@ -123,14 +126,32 @@ impl<'a> Sizing<'a> {
     /// The least that it can be given on this many nodes, whichever they are.
     pub fn least(&self, nodes: u32) -> Size {
         let sizes = self.each_kind().map(|kind| self.on(kind, nodes));
-        let least = |a: Size, b: Size| Size { total: a.total.combine(b.total, u64::min), ..a };
-        sizes.reduce(least).unwrap_or_default()
+        sizes.reduce(|a, b| a.combine(&b, u64::min)).unwrap_or_default()
+    }
+
+    /// The least for each set of GPU types that its nodes have, if it would run on one such alone.
+    pub fn least_by_gpu_type(&self) -> Vec<Size> {
+        let spreads =
+            |gpu: &GresRequest| gpu.per_job > 1 || (gpu.per_task > 0 && self.tasks(1) > 1);
+        if self.least_nodes > 1 || self.request.gpus.iter().any(spreads) {
+            return Vec::new();
+        }
+        let types = |size: &Size| {
+            let gpus = size.resources.iter().filter(|it| it.0 == Family::Gpus);
+            gpus.map(|it| it.1.clone()).collect::<Vec<_>>()
+        };
+        let mut sizes = Map::<_, Size>::default();
+        for size in self.each_kind().map(|kind| self.on(kind, 1)) {
+            let least = sizes.entry(types(&size)).or_insert_with(|| size.clone());
+            *least = size.combine(least, u64::min);
+        }
+        sizes.into_values().collect()
     }
 
     /// A size that no placement exceeds.
     pub fn most(&self) -> Size {
         let (request, nodes) = (self.request, u64::from(self.most_nodes));
-        let counts_by_node = |gpu: &GpuRequest| gpu.per_socket + gpu.per_task + gpu.per_job == 0;
+        let counts_by_node = |gpu: &GresRequest| gpu.per_socket + gpu.per_task + gpu.per_job == 0;
         let is_plain = !request.unusual
             && !request.overcommit
             && self.partition.unit != Unit::Socket
@@ -152,7 +173,16 @@ impl<'a> Sizing<'a> {
         };
         let total = self.each_kind().map(most).reduce(|a, b| a.combine(b, u64::max));
         let size = self.on(&NO_KIND, self.most_nodes);
-        Size { total: total.unwrap_or_default(), seconds: self.longest_seconds(), ..size }
+        let all = |kind| size.resources.combine(&self.all_of(kind, nodes), u64::max);
+        let resources = self.each_kind().map(all).reduce(|a, b| a.combine(&b, u64::max));
+        let has_gres = !request.gpus.is_empty() || !request.other_gres.is_empty();
+        Size {
+            total: total.unwrap_or_default(),
+            resources: (resources.filter(|_| has_gres || self.takes_whole_nodes()))
+                .unwrap_or_else(|| size.resources.clone()),
+            seconds: self.longest_seconds(),
+            ..size
+        }
     }
 
     /// The least that it can be given on nodes of one kind.
@@ -191,7 +221,9 @@ impl<'a> Sizing<'a> {
         Size {
             nodes,
             total: Capacity { cpus, memory, gpus: if kind.shares_gpus { 0 } else { gpus } },
+            resources: self.resources(kind, nodes),
             tmp_disk: request.tmp_disk,
+            has_default_time: matches!(request.time, Time::Default | Time::Unset),
             seconds: match request.min_minutes {
                 0 => self.longest_seconds(),
                 minutes => self.longest_seconds().min(u64::from(minutes) * 60),
@@ -207,6 +239,48 @@ impl<'a> Sizing<'a> {
         let mut share = all.combine(all, |all, _| all.div_ceil(nodes.into()));
         share.memory *= u64::from(self.partition.allocates_memory);
         Some(share)
+    }
+
+    /// The least that it can be given of any one of its nodes; `None` if it cannot use this kind.
+    pub fn least_share_of(&self, kind: u32) -> Option<Capacity> {
+        let even = self.share_of(kind, self.most_nodes)?;
+        if self.most_nodes == 1 || self.takes_whole_nodes() || self.request.tasks_per_node > 0 {
+            return Some(even);
+        }
+        Some(Capacity {
+            cpus: even.cpus.min(self.cpus_per_task),
+            memory: if matches!(self.memory, Memory::PerNode(_)) { even.memory } else { 0 },
+            gpus: even.gpus.min(self.request.gpus.iter().map(|gpu| gpu.per_node).sum()),
+        })
+    }
+
+    fn resources(&self, kind: &NodeKind, nodes: u64) -> Resources {
+        let mut resources = self.request.licenses.clone();
+        for (name, gres) in &self.request.other_gres {
+            let is_counted = kind.resources.get(Family::Gres, name) > 0;
+            resources.add(Family::Gres, name, self.count(gres, nodes) * u64::from(is_counted));
+        }
+        for (family, name, has) in kind.resources.iter().filter(|it| it.0 == Family::Gpus) {
+            let is_given = |gpu: &&GresRequest| match &gpu.model {
+                Some(model) => **model == **name,
+                None => has == kind.capacity.gpus,
+            };
+            for gpu in self.request.gpus.iter().filter(is_given) {
+                resources.add(family, name, self.count(gpu, nodes));
+            }
+        }
+        if self.takes_whole_nodes() && self.partition.gives_all_gres {
+            // Of the other GRES, Slurm keeps back shards and any that are marked `explicit`.
+            let mut gpus = Resources::default();
+            let all = self.all_of(kind, nodes);
+            all.iter().filter(|it| it.0 == Family::Gpus).for_each(|it| gpus.add(it.0, it.1, it.2));
+            resources = resources.combine(&gpus, u64::max);
+        }
+        resources
+    }
+
+    fn all_of(&self, kind: &NodeKind, nodes: u64) -> Resources {
+        kind.resources.combine(&kind.resources, |each, _| each.saturating_mul(nodes))
     }
 
     /// Its time limit, before any cut that `--time-min` allows.
@@ -278,15 +352,16 @@ impl<'a> Sizing<'a> {
         limits.into_iter().filter(|&limit| limit > 0).fold(threads, u64::min)
     }
 
-    fn gpus(&self, nodes: u64) -> u64 {
-        let count = |gpu: &GpuRequest| {
-            let on_nodes = gpu.per_node.max(gpu.per_socket).saturating_mul(nodes);
-            on_nodes.max(gpu.per_job).max(gpu.per_task.saturating_mul(self.tasks(nodes)))
-        };
-        self.request.gpus.iter().map(count).fold(0, u64::saturating_add)
+    fn count(&self, gres: &GresRequest, nodes: u64) -> u64 {
+        let on_nodes = gres.per_node.max(gres.per_socket).saturating_mul(nodes);
+        on_nodes.max(gres.per_job).max(gres.per_task.saturating_mul(self.tasks(nodes)))
     }
 
-    fn per_gpu(&self, own: fn(&GpuRequest) -> u64, default: u64) -> u64 {
+    fn gpus(&self, nodes: u64) -> u64 {
+        self.request.gpus.iter().map(|gpu| self.count(gpu, nodes)).fold(0, u64::saturating_add)
+    }
+
+    fn per_gpu(&self, own: fn(&GresRequest) -> u64, default: u64) -> u64 {
         let each = self.request.gpus.iter().map(own);
         each.map(|own| if own > 0 { own } else { default }).min().unwrap_or(0)
     }

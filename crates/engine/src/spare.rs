@@ -1,13 +1,13 @@
 //! Spare room: what stays idle, node by node, once every waiting job within its soft limits is served.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;
 
 use quota_policy::Map;
 
 use crate::choice::Choice;
 use crate::cluster::{Capacity, Cluster, Unavailable};
-use crate::job::{Allocation, Component, Rank};
+use crate::job::{Allocation, Component, Preemptible, Rank};
 use crate::queue::{QueueId, Queues};
 use crate::room::Room;
 use crate::sizing::Sizing;
@@ -39,6 +39,10 @@ pub struct Entitlement {
 pub struct Spare {
     pub unavailable: Unavailable,
     busy: Vec<Capacity>,
+    /// The part of that which can be preempted, by node.
+    preemptible: Map<Preemptible, Map<u32, Capacity>>,
+    /// They go with the survey, each for the borrowers that would preempt the same jobs.
+    pub rooms_by_preemption: RefCell<Map<Vec<Preemptible>, Arc<Room>>>,
     entitled: Map<QueueId, Entitlement>,
     survey: OnceCell<Arc<Survey>>,
     changed: bool,
@@ -52,10 +56,42 @@ impl Spare {
             if self.busy.len() <= node as usize {
                 self.busy.resize(node as usize + 1, Capacity::default());
             }
-            let busy = &mut self.busy[node as usize];
-            *busy = busy.combine(share, if add { u64::wrapping_add } else { u64::wrapping_sub });
+            let yielding = given.preemptible.map(|it| self.preemptible.entry(it).or_default());
+            let yielding = yielding.map(|nodes| nodes.entry(node).or_default());
+            for busy in yielding.into_iter().chain([&mut self.busy[node as usize]]) {
+                *busy =
+                    busy.combine(share, if add { u64::wrapping_add } else { u64::wrapping_sub });
+            }
         }
         self.outdate();
+    }
+
+    pub fn busy(&self, node: u32) -> Capacity {
+        self.busy.get(node as usize).copied().unwrap_or_default()
+    }
+
+    pub fn preemptible_kinds(&self) -> impl Iterator<Item = Preemptible> {
+        self.preemptible.keys().copied()
+    }
+
+    /// On the nodes that are up. What a suspended job has lent to another is not to be had twice.
+    pub fn preemptible_shares(
+        &self,
+        kind: Preemptible,
+        cluster: &Cluster,
+    ) -> impl Iterator<Item = (u32, Capacity)> {
+        self.preemptible[&kind].iter().filter_map(|(&node, share)| {
+            let all = cluster.kinds[cluster.kind_index(node)? as usize].capacity;
+            let lent = self.busy(node).combine(all, u64::saturating_sub);
+            let is_up = self.unavailable.down.binary_search(&node).is_err();
+            is_up.then(|| (node, share.combine(lent, u64::saturating_sub)))
+        })
+    }
+
+    pub fn entitled_in_order(&self) -> Vec<(QueueId, Entitlement)> {
+        let mut in_order: Vec<_> = self.entitled.iter().map(|(id, it)| (*id, *it)).collect();
+        in_order.sort_unstable_by_key(|(_, entitlement)| entitlement.first);
+        in_order
     }
 
     pub fn entitle(&mut self, queue: QueueId, entitlement: Option<Entitlement>) {
@@ -71,7 +107,7 @@ impl Spare {
     pub fn outdate(&mut self) {
         self.changed = true;
         if (self.entitled.len() + 1) * self.busy.len().max(1) <= CHEAP_SURVEY {
-            self.survey.take();
+            self.discard_survey();
         }
     }
 
@@ -79,24 +115,26 @@ impl Spare {
     pub fn discard_survey(&mut self) {
         self.changed = true;
         self.survey.take();
+        self.rooms_by_preemption.get_mut().clear();
     }
 
-    /// Returns whether the survey differs from what it was at the last tick.
+    /// Returns whether the spare room may differ from what it was at the last tick.
     pub fn tick(&mut self, cluster: &Cluster, queues: &Queues) -> bool {
-        if !std::mem::take(&mut self.changed) {
+        if !self.changed {
             return false;
         }
-        self.survey.take();
+        self.discard_survey();
+        self.changed = false;
         let survey = Arc::clone(self.survey(cluster, queues));
         *std::mem::replace(&mut self.announced, Arc::clone(&survey)) != *survey
+            || !self.preemptible.is_empty()
     }
 
     pub fn survey(&self, cluster: &Cluster, queues: &Queues) -> &Arc<Survey> {
         self.survey.get_or_init(|| {
             let (mut room, mut served) = (self.idle_room(cluster), Map::default());
-            let mut in_order: Vec<_> = self.entitled.iter().filter(|_| !room.is_empty()).collect();
-            in_order.sort_unstable_by_key(|(_, entitlement)| entitlement.first);
-            for (seen, (&id, entitlement)) in in_order.into_iter().enumerate() {
+            let in_order = if room.is_empty() { Vec::new() } else { self.entitled_in_order() };
+            for (seen, (id, entitlement)) in in_order.into_iter().enumerate() {
                 if room.is_empty() || seen - served.len() == MOST_MISSES {
                     break;
                 }
@@ -116,7 +154,7 @@ impl Spare {
     fn idle_room(&self, cluster: &Cluster) -> Room {
         let idle = |(node, kind): (usize, &Option<u32>)| {
             let all = kind.map(|kind| cluster.kinds[kind as usize].capacity).unwrap_or_default();
-            all.combine(self.busy.get(node).copied().unwrap_or_default(), u64::saturating_sub)
+            all.combine(self.busy(node as u32), u64::saturating_sub)
         };
         let mut idle: Vec<_> = cluster.nodes.iter().enumerate().map(idle).collect();
         for &node in &self.unavailable.down {
@@ -145,7 +183,7 @@ pub fn covers(
     }
 }
 
-fn serve(
+pub fn serve(
     room: &mut Room,
     cluster: &Cluster,
     shape: &[Component],

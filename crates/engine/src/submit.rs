@@ -10,7 +10,8 @@ use crate::counter::CounterId;
 use crate::engine::Engine;
 use crate::job::{Allocation, Component};
 use crate::queue::Tasks;
-use crate::size::Size;
+use crate::request::Time;
+use crate::sizing::Sizing;
 use crate::verdict::Verdict;
 
 /// What a submission says besides its shape.
@@ -43,6 +44,27 @@ impl Engine {
         }
     }
 
+    /// The minutes that a job with no `--time` is to get, if a `time` limit is below its default in
+    /// each of its partitions. Of several it gets the longest, and runs where that is allowed.
+    pub fn default_minutes(&mut self, Component { owner, request }: &Component) -> Option<u32> {
+        if request.time != Time::Default || !self.rules().limits_anyone(Limit::Time) {
+            return None;
+        }
+        let mut longest = 0;
+        for partition in &request.partitions {
+            let default = Sizing::new(&self.cluster, partition, request).longest_seconds();
+            for owner in owner.alternatives() {
+                let applicable = self.pools.applicable(&owner, partition);
+                match applicable.most_seconds {
+                    _ if applicable.refusal.is_some() => {}
+                    most if most >= default => return None,
+                    most => longest = longest.max(most / 60),
+                }
+            }
+        }
+        longest.try_into().ok().filter(|&minutes| minutes >= request.min_minutes.max(1))
+    }
+
     /// Judges a pending job as an update would leave it. One that raises no need is never refused.
     pub fn judge_update(&mut self, id: JobId, shape: &[Component]) -> Decision {
         let Some(&(queue, job)) = self.pending.get(&id) else { return Decision::default() };
@@ -63,7 +85,7 @@ impl Engine {
                 Limit::Queued => tasks.open,
                 _ => tasks.eligible,
             };
-            (need.counter, u128::from(need.amount) * u128::from(jobs))
+            (need.counter, u128::from(need.weight) * u128::from(jobs))
         };
         let credit: Vec<_> = before.demand.iter().map(own).collect();
         let manner = Manner { tasks: job.tasks, eligible: tasks.open > 0, ..Manner::default() };
@@ -77,10 +99,10 @@ impl Engine {
         grown: &[Allocation],
         donor: Option<JobId>,
     ) -> Verdict {
-        let part = |given: &Allocation| Part {
-            partition: given.partition.clone(),
-            applicable: self.pools.applicable(&given.owner, &given.partition),
-            size: Size { seconds: given.time_left.seconds(self.now), ..Size::of(given, self.now) },
+        let part = |given: &Allocation| {
+            let mut part = Part::of(given, &mut self.pools, self.now);
+            part.size.seconds = given.time_left.seconds(self.now);
+            part
         };
         let parts: Vec<_> = grown.iter().map(part).collect();
         let loads = |id| self.running.get(&id).into_iter().flat_map(|job| &job.loads);
@@ -90,7 +112,8 @@ impl Engine {
         let mut needs = choice::needs(&parts, &self.pools.counters, &self.cluster);
         let had = |counter| loads(id).filter(move |it| it.0 == counter).map(|it| it.1.at(self.now));
         needs.retain(|need| u128::from(need.amount) > had(need.counter).sum());
-        self.check_start(&needs, Terms { credit: &credit, ..self.terms(None) }).verdict(|| true)
+        self.check_start(&parts, &needs, Terms { credit: &credit, ..self.terms(None) })
+            .verdict(|| true)
     }
 
     fn choices(&mut self, shape: &[Component]) -> Choices {
@@ -163,6 +186,6 @@ impl Engine {
         let needs: Needs = (open.flat_map(|it| &it.needs).filter(is_new))
             .map(|need| Need { amount: manner.tasks.into(), rounding: None, ..*need })
             .collect();
-        check(counters, &needs, terms).verdict(has_spare_room)
+        check(counters, needs, terms).verdict(has_spare_room)
     }
 }

@@ -7,6 +7,7 @@ pub mod limit;
 pub mod lockout;
 pub mod policy;
 pub mod rules;
+pub mod subset;
 
 pub type Map<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
 pub type Set<T> = indexmap::IndexSet<T, foldhash::fast::RandomState>;

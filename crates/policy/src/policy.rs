@@ -1,11 +1,12 @@
 //! A policy as every file format loads it.
 //!
 //! Users and groups are spelt as in the file: a name, or a numeric id in decimal.
-//! Accounts are in lower case, as Slurm records them.
+//! Accounts and QOS are in lower case, as Slurm records them.
 
 use serde::{Deserialize, Serialize};
 
 use crate::limit::{Bound, Limit, Limits, Origin};
+use crate::subset::{Area, Filter};
 use crate::{Map, Set};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,11 +23,10 @@ pub struct Policy {
     pub on_limit: OnLimit,
     pub user_on_limit: bool,
     pub notices: bool,
-    pub users: Table,
-    pub cluster: Shared,
-    pub partitions: Map<String, PartitionPolicy>,
+    pub cluster: Scopes,
+    pub subsets: Map<Area, Subset>,
     pub rules: Vec<Rule>,
-    /// Groups that have an entry, cluster-wide or in a partition, in file order.
+    /// Groups that have an entry, cluster-wide or in a subset, in file order.
     pub named_groups: Set<String>,
     /// Accounts that list `members`, in file order.
     pub members: Map<String, Members>,
@@ -40,9 +40,8 @@ impl Default for Policy {
             on_limit: OnLimit::default(),
             user_on_limit: false,
             notices: true,
-            users: Table::default(),
-            cluster: Shared::default(),
-            partitions: Map::default(),
+            cluster: Scopes::default(),
+            subsets: Map::default(),
             rules: Vec::new(),
             named_groups: Set::default(),
             members: Map::default(),
@@ -52,18 +51,23 @@ impl Default for Policy {
 }
 
 impl Policy {
-    /// Each partition's scopes, then the cluster's.
-    pub fn areas(&self) -> impl Iterator<Item = &Shared> {
-        self.partitions.values().map(|partition| &partition.shared).chain([&self.cluster])
+    /// Each subset's scopes, then the cluster's.
+    pub fn areas(&self) -> impl Iterator<Item = &Scopes> {
+        self.subsets.values().map(|subset| &subset.scopes).chain([&self.cluster])
+    }
+
+    /// Adds it if it is new.
+    pub fn subset(&mut self, area: Area) -> &mut Subset {
+        let new = |area: &Area| Subset { filter: area.filter(), ..Subset::default() };
+        self.subsets.entry(area).or_insert_with_key(new)
     }
 
     /// Every limit of every entry and rule.
     pub fn limits(&self) -> impl Iterator<Item = (Limit, &Bound)> {
         self.areas()
-            .flat_map(|shared| [&shared.groups, &shared.accounts])
-            .chain([&self.users])
+            .flat_map(|scopes| [&scopes.users, &scopes.groups, &scopes.accounts])
             .flat_map(|table| table.named.values().chain([&table.wildcard]))
-            .chain(self.areas().flat_map(|shared| [&shared.total, &shared.job]))
+            .chain(self.areas().flat_map(|scopes| [&scopes.total, &scopes.job]))
             .chain(self.rules.iter().map(|rule| &rule.limits))
             .flat_map(Limits::iter)
     }
@@ -74,8 +78,9 @@ impl Policy {
         let lists = self.rules.iter().map(|rule| (&rule.users, &rule.origin));
         let lists = lists.chain(accounts.map(|list| (&list.who, &list.origin)));
         let listed = lists.flat_map(|(list, at)| list.iter().map(move |it| (it.clone(), Some(at))));
-        let users = self.users.named.iter().map(|(name, it)| (Who::User(name.clone()), it));
-        let groups = self.areas().flat_map(|shared| &shared.groups.named);
+        let users = self.areas().flat_map(|scopes| &scopes.users.named);
+        let users = users.map(|(name, it)| (Who::from(name.as_str()), it));
+        let groups = self.areas().flat_map(|scopes| &scopes.groups.named);
         let entries = users.chain(groups.map(|(name, it)| (Who::Group(name.clone()), it)));
         let entries = entries.map(|(who, it)| (who, it.iter().next().map(|(_, it)| &it.origin)));
         let mut people = Map::default();
@@ -93,9 +98,11 @@ pub struct Table {
     pub named: Map<String, Limits>,
 }
 
-/// The scopes that the cluster and each partition have alike.
+/// What the cluster and each subset have alike.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Shared {
+pub struct Scopes {
+    /// `@name` is each member of a group. A partition has rules instead.
+    pub users: Table,
     pub groups: Table,
     pub accounts: Table,
     pub total: Limits,
@@ -103,9 +110,11 @@ pub struct Shared {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct PartitionPolicy {
+pub struct Subset {
+    pub filter: Filter,
+    /// Its jobs neither count toward nor obey the cluster-wide limits.
     pub exempt: bool,
-    pub shared: Shared,
+    pub scopes: Scopes,
 }
 
 /// An item of `users`, `members` or `default_for`.

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::Map;
 use crate::identity::{Identity, Named};
 use crate::limit::{Limit, Limits};
-use crate::policy::{Members, Policy, Rule, Table, Who};
+use crate::policy::{Members, Policy, Rule, Subset, Table, Who};
+use crate::subset::{Area, Index, Traits};
+use crate::{Map, Set};
 
 /// How a user comes to use a partition.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,8 +27,9 @@ pub struct Rules {
     first_account: Map<Who, usize>,
     /// The account that is the default for each of them.
     default_account: Map<Who, usize>,
-    limited: [bool; Limit::ALL.len()],
-    has_soft_limits: bool,
+    subsets: Index,
+    limited: Set<Limit>,
+    uses_spare_room: bool,
     names_anyone: bool,
 }
 
@@ -44,15 +46,16 @@ impl Rules {
         }
         rules.first_account = first_listing(&policy.members);
         rules.default_account = first_listing(&policy.default_accounts);
+        rules.subsets = Index::new(policy.subsets.values().map(|subset| &subset.filter));
         for (limit, bound) in policy.limits() {
-            rules.limited[limit as usize] |= bound.binds();
-            rules.has_soft_limits |= bound.soft.is_some() && bound.soft != bound.hard;
+            rules.limited.extend(bound.binds().then_some(limit));
+            rules.uses_spare_room |= bound.soft.is_some() && bound.soft != bound.hard;
         }
-        rules.names_anyone = !policy.users.named.is_empty()
-            || !policy.members.is_empty()
+        rules.names_anyone = !policy.members.is_empty()
             || rules.default_account.keys().any(|who| *who != Who::Everyone)
             || policy.rules.iter().any(|rule| rule.users != [Who::Everyone])
-            || policy.areas().any(|shared| shared.groups != Table::default());
+            || policy.areas().any(|it| it.groups != Table::default() || !it.users.named.is_empty());
+        rules.uses_spare_room |= rules.limits_anyone(Limit::Queued);
         rules
     }
 
@@ -61,17 +64,24 @@ impl Rules {
     }
 
     pub fn limits_anyone(&self, limit: Limit) -> bool {
-        self.limited[limit as usize]
+        self.limited.contains(&limit)
     }
 
     /// Whether a verdict can depend on what is idle.
     pub fn use_spare_room(&self) -> bool {
-        self.has_soft_limits || self.limits_anyone(Limit::Queued)
+        self.uses_spare_room
     }
 
     /// Whether a verdict can depend on a user's name or groups.
     pub fn use_identities(&self) -> bool {
         self.names_anyone
+    }
+
+    /// In file order.
+    pub fn subsets_of(&self, job: &Traits) -> impl Iterator<Item = (&Area, &Subset)> {
+        let candidates = self.subsets.candidates(job).into_iter();
+        let candidates = candidates.filter_map(|index| self.policy.subsets.get_index(index));
+        candidates.filter(|(_, subset)| subset.filter.matches(job))
     }
 
     pub fn access(&self, partition: &str, identity: &Identity) -> Access<'_> {
@@ -134,6 +144,14 @@ impl Table {
     pub fn limits_of(&self, names: &[String]) -> Limits {
         let named = names.iter().rev().filter_map(|name| self.named.get(name));
         named.fold(self.wildcard.clone(), |base, limits| limits.over(&base))
+    }
+
+    /// The user's own limits, over those of the first of their groups here, over the wildcard's.
+    pub fn limits_of_user(&self, identity: &Identity) -> Limits {
+        let tiers = as_member(identity).map(|group| group.to_string());
+        let tier = tiers.filter_map(|name| Some((self.named.get_index_of(&name)?, name))).min();
+        let names = identity.user.spellings().into_iter().chain(tier.map(|(_, name)| name));
+        self.limits_of(&names.collect::<Vec<_>>())
     }
 }
 

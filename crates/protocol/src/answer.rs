@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use quota_policy::Map;
-use quota_policy::limit::{Limit, PE_UNIT, Scope};
+use quota_policy::limit::{Family, Limit, PE_UNIT, Scope};
 use quota_policy::lockout::Lockout;
 use quota_policy::policy::{OnLimit, Rule, Who};
+use quota_policy::subset::{Area, Kind};
 use serde::{Deserialize, Serialize};
 use serde_json::Number;
 
@@ -35,8 +36,12 @@ pub struct Usage {
 pub struct Row {
     pub scope: Scope,
     pub name: Option<String>,
-    /// `None` is cluster-wide.
+    /// With none of these three, it is cluster-wide.
     pub partition: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub qos: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subset: Option<String>,
     pub limit: Limit,
     pub used: Number,
     pub soft: Option<Number>,
@@ -45,6 +50,13 @@ pub struct Row {
     pub held: Number,
     pub source: String,
     pub note: Option<String>,
+}
+
+impl Row {
+    pub fn area(&self) -> Option<Area> {
+        let mut names = Kind::ALL.into_iter().zip([&self.partition, &self.qos, &self.subset]);
+        names.find_map(|(kind, name)| Some(Area::new(kind, name.as_ref()?)))
+    }
 }
 
 /// A partition that no rule lets a user into.
@@ -223,4 +235,11 @@ pub struct Source {
     pub fault: Option<String>,
     /// The first names in the policy that the controller's name service does not know.
     pub unresolved: Vec<String>,
+}
+
+/// The names that a policy can use on this cluster.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Inventory {
+    pub qos: Vec<String>,
+    pub resources: Vec<(Family, String)>,
 }

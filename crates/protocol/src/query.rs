@@ -25,6 +25,8 @@ pub enum Query {
     Enforces,
     /// By a `Source`.
     Source,
+    /// By an `Inventory`.
+    Inventory,
 }
 
 /// With no user, group or account and not `all`, the caller.

@@ -10,7 +10,8 @@ use quota_policy::limit::{Limit, Scope};
 pub enum Token {
     Limit {
         scope: Scope,
-        limit: Limit,
+        /// [`Limit::token`], which leaves out the name of a GPU type or a licence.
+        limit: &'static str,
         soft: bool,
         too_large: bool,
     },
@@ -26,7 +27,7 @@ impl Token {
         let flags = [(false, false), (true, false), (false, true)];
         Scope::ALL
             .into_iter()
-            .flat_map(|scope| Limit::ALL.map(|limit| (scope, limit)))
+            .flat_map(|scope| Limit::tokens().map(move |limit| (scope, limit)))
             .flat_map(move |(scope, limit)| {
                 flags.map(|(soft, too_large)| Self::Limit { scope, limit, soft, too_large })
             })
@@ -53,7 +54,7 @@ impl fmt::Display for Token {
         match *self {
             Self::Limit { scope, limit, soft, .. } => {
                 let soft = if soft { "Soft" } else { "" };
-                write!(f, "Quota{}{}{soft}", scope.token(), limit.token())
+                write!(f, "Quota{}{limit}{soft}", scope.token())
             }
             Self::NoRule => f.write_str("QuotaNoRule"),
             Self::NoAccount => f.write_str("QuotaNoAccount"),

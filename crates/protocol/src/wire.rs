@@ -43,6 +43,7 @@ pub fn query(rest: &str, from_operator: bool) -> Result<Query, String> {
         | Query::Collect(_)
         | Query::Metrics
         | Query::Enforces
+        | Query::Inventory
         | Query::Source => {}
     }
     Ok(query)

@@ -7,11 +7,14 @@ use std::sync::Arc;
 use annotate_snippets::Level;
 use anyhow::{Context, Result, ensure};
 use nix::unistd::{Uid, User};
-use quota_policy::Map;
 use quota_policy::file::{self, Fault, Format, Place, Source, Texts, nearest};
-use quota_policy::limit::Origin;
+use quota_policy::limit::{Family, Limit, Origin};
 use quota_policy::lockout::admitted;
 use quota_policy::policy::{Policy, Who};
+use quota_policy::subset::Field;
+use quota_policy::{Map, Set};
+use quota_protocol::answer::Inventory;
+use quota_protocol::query::Query;
 use serde_json::json;
 
 use crate::diagnostics::{findings, render};
@@ -50,6 +53,9 @@ pub fn run(path: Option<PathBuf>, out: Output) -> Result<()> {
     if let (Ok(policy), Some(partitions)) = (&policy, &partitions) {
         let (finder, source) = (Finder::new(&texts), source::ask().unwrap_or_default());
         warnings.extend(against_cluster(policy, &finder, partitions, &source.unresolved));
+        if let Ok(inventory) = slurm::ask(&Query::Inventory) {
+            warnings.extend(against_inventory(policy, &finder, &inventory));
+        }
         if is_default && source.folder.is_some() && !source::seems_read(&source, &path) {
             let cause = format!("{}, not this file", source::describe(&source));
             warnings.push(Fault::new(Place::file(&path), cause));
@@ -123,7 +129,7 @@ fn against_cluster(
             partitions.entry(name).or_insert(Some(&rule.origin));
         }
     }
-    for name in policy.partitions.keys() {
+    for name in listed(policy, Field::Partition) {
         partitions.entry(name).or_insert(None);
     }
 
@@ -147,10 +153,7 @@ fn against_cluster(
     for (name, origin) in partitions {
         let warn = |cause: String| Fault::new(finder.find(name, origin), cause);
         if !known.iter().any(|known| known == name) {
-            let mut warning = warn(format!("there is no partition {name}"));
-            let near = nearest(name, known.iter().map(String::as_str));
-            warning.help = near.map(|near| format!("did you mean `{near}`?"));
-            warnings.push(warning);
+            warnings.extend(lack(finder, origin, "partition", name, known));
         } else if let Some(who) = admitted.get(name).filter(|who| !who.contains(&Who::Everyone)) {
             let mut warning = warn(format!("only {} can use partition {name}", some_of(who)));
             warning.help("a rule with users = [\"*\"] would let everyone else in");
@@ -158,6 +161,48 @@ fn against_cluster(
         }
     }
     warnings
+}
+
+fn against_inventory(policy: &Policy, finder: &Finder, known: &Inventory) -> Vec<Fault> {
+    let qos = listed(policy, Field::Qos).into_iter();
+    let mut warnings: Vec<_> =
+        qos.filter_map(|it| lack(finder, None, "QOS", it, &known.qos)).collect();
+    let mut seen = Set::default();
+    for (limit, bound) in policy.limits().filter(|(limit, _)| seen.insert(*limit)) {
+        let Limit::Of(family, name) = limit else { continue };
+        let what = match family {
+            Family::Gpus => "GPU type",
+            Family::Gres => "GRES",
+            Family::Licenses => "licence",
+        };
+        let alike = known.resources.iter().filter(|it| it.0 == family);
+        let alike: Vec<_> = alike.map(|it| it.1.clone()).collect();
+        warnings.extend(lack(finder, Some(&bound.origin), what, &name, &alike));
+    }
+    warnings
+}
+
+/// The names by which subsets choose their jobs.
+fn listed(policy: &Policy, field: Field) -> Set<&str> {
+    let lists = policy.subsets.values().flat_map(|subset| subset.filter.listed());
+    lists.filter(|it| it.0 == field).flat_map(|it| it.1).map(String::as_str).collect()
+}
+
+fn lack(
+    finder: &Finder,
+    near: Option<&Origin>,
+    what: &str,
+    name: &str,
+    known: &[String],
+) -> Option<Fault> {
+    known.iter().all(|it| it != name).then(|| {
+        let mut warning = Fault::new(finder.find(name, near), format!("there is no {what} {name}"));
+        warning.help = match nearest(name, known.iter().map(String::as_str)) {
+            Some(near) => Some(format!("did you mean `{near}`?")),
+            None => (!known.is_empty()).then(|| format!("this cluster has {}", some_of(known))),
+        };
+        warning
+    })
 }
 
 /// Finds where a name is written, which a loaded policy knows only roughly.

@@ -88,7 +88,7 @@ pub enum Command {
     },
     /// Print usage, limits, verdict counts, timings and policy health for Prometheus
     Metrics,
-    /// Lift every hold and cap of the plugin's, and keep people's own
+    /// Unblock every job that the plugin has left blocked, and keep people's own
     ///
     /// Works once the plugin is removed or the policy says on_limit = "audit". Needs root or
     /// SlurmUser.

@@ -109,9 +109,14 @@ fn labels(row: &Row) -> String {
         }
         escaped
     };
-    let (scope, limit) = (row.scope.key(), row.limit.key());
+    let (scope, limit) = (row.scope.key(), quoted(&Some(row.limit.key())));
     let (name, partition) = (quoted(&row.name), quoted(&row.partition));
-    format!("{{scope=\"{scope}\",name=\"{name}\",partition=\"{partition}\",limit=\"{limit}\"}}")
+    let others = [("qos", &row.qos), ("subset", &row.subset)].into_iter();
+    let others = others.filter(|(_, name)| name.is_some());
+    let others: String = others.map(|(key, name)| format!(",{key}=\"{}\"", quoted(name))).collect();
+    format!(
+        "{{scope=\"{scope}\",name=\"{name}\",partition=\"{partition}\"{others},limit=\"{limit}\"}}"
+    )
 }
 
 #[derive(Default)]

@@ -85,7 +85,9 @@ impl<'a> Record<'a> {
         let fields: Vec<_> = text.splitn(6, '|').collect();
         let [id, state, priority, reason, tres, comment] = fields.try_into().ok()?;
         let number = |key| tres.split(',').find_map(|it| it.strip_prefix(key)?.parse().ok());
-        let blocked = state == "PENDING" && priority != "0" && Token::from_reason(reason).is_some();
+        // Slurm copies our reason, without its text, to other tasks of an array.
+        let is_ours = Token::from_reason(reason).is_some() || reason == "BurstBufferOperation";
+        let blocked = state == "PENDING" && priority != "0" && is_ours;
         (blocked || !Marker::read(comment).is_empty()).then(|| Self {
             id: id.split_once('%').map_or(id.to_owned(), |(tasks, _throttle)| format!("{tasks}]")),
             pending: state == "PENDING",

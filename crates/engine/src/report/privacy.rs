@@ -4,6 +4,7 @@ use quota_policy::Set;
 use quota_policy::limit::Scope;
 
 use super::reporter::{Reporter, Viewer};
+use crate::job::Owner;
 use crate::pools::{PoolKey, Subject};
 
 impl Viewer {
@@ -47,7 +48,9 @@ impl Reporter<'_> {
 
         let members = self.engine.pools.members_with(uid).filter(|(_, it)| it.refusal.is_none());
         let owners = members.map(|(owner, _)| owner).chain(&usual);
-        let accounts = owners.filter_map(|owner| owner.account.clone());
+        let above = |owner: &Owner| self.engine.pools.ancestors(owner).to_vec();
+        let accounts =
+            owners.flat_map(|owner| owner.account.clone().into_iter().chain(above(owner)));
         own.extend(accounts.map(|account| (Scope::Account, Subject::Account(account))));
         Sight(Some(own))
     }

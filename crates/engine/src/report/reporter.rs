@@ -12,8 +12,9 @@ use crate::job::Owner;
 pub struct Viewer {
     pub uid: u32,
     pub gid: u32,
-    /// Their default account in slurmdbd.
+    /// Their default account and QOS in slurmdbd.
     pub account: Option<Arc<str>>,
+    pub qos: Option<Arc<str>>,
     /// What Slurm's `PrivateData` hides from them.
     pub private: Private,
 }
@@ -51,10 +52,11 @@ impl Reporter<'_> {
         let identity = self.identity(uid)?;
         let gid = identity.groups.first().map_or(self.viewer.gid, |group| group.id);
         let recorded = self.viewer.account.clone().filter(|_| uid == self.viewer.uid);
+        let qos = self.viewer.qos.clone().filter(|_| uid == self.viewer.uid);
         let account_verified = recorded.is_some();
         let account =
             recorded.or_else(|| self.engine.rules().default_account(&identity).map(Into::into));
-        Ok(Owner { uid, gid, account, account_verified })
+        Ok(Owner { uid, gid, account, account_verified, qos, ..Owner::default() })
     }
 
     /// Every partition, if none is named.

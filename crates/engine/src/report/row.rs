@@ -1,6 +1,7 @@
 //! Counters, as the rows of a report.
 
 use quota_policy::limit::{Bound, Limit};
+use quota_policy::subset::Kind;
 use quota_protocol::answer::{Row, number};
 
 use crate::counter::CounterId;
@@ -9,10 +10,14 @@ use crate::pools::{Pool, PoolKey};
 
 /// The row of a limit that no job uses.
 pub(super) fn idle(key: &PoolKey, name: Option<String>, limit: Limit, bound: &Bound) -> Row {
+    let [partition, qos, subset] = Kind::ALL
+        .map(|kind| Some(key.area.as_ref().filter(|it| it.kind == kind)?.name.to_string()));
     Row {
         scope: key.scope,
         name,
-        partition: key.partition.as_deref().map(Into::into),
+        partition,
+        qos,
+        subset,
         limit,
         used: 0.into(),
         soft: bound.soft.map(|soft| number(limit, soft.into())),

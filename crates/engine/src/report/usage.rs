@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use quota_policy::Map;
 use quota_policy::limit::Scope;
-use quota_policy::policy::Shared;
+use quota_policy::policy::Scopes;
+use quota_policy::subset::{Area, Field, Kind};
 use quota_protocol::answer::{Closed, Row, Usage};
 use quota_protocol::query::Selection;
 
@@ -43,16 +44,22 @@ impl Reporter<'_> {
 
         // Cluster-wide limits bind in every partition that is not exempt.
         let (engine, policy) = (&*self.engine, self.engine.policy());
-        let exempt = |name: &String| policy.partitions.get(name).is_some_and(|it| it.exempt);
-        wanted.retain(|key, _| match &key.partition {
+        let exempt = |name: &String| {
+            policy.subsets.get(&Area::new(Kind::Partition, name)).is_some_and(|it| it.exempt)
+        };
+        wanted.retain(|key, _| match &key.area {
             _ if selection.partitions.is_empty() => true,
-            Some(partition) => partitions.contains(partition),
+            Some(area) => {
+                let filter = policy.subsets.get(area).map_or(area.filter(), |it| it.filter.clone());
+                let mut lists = filter.listed().filter(|(field, _)| *field == Field::Partition);
+                lists.all(|(_, names)| partitions.iter().any(|it| names.contains(&**it)))
+            }
             None => !selection.partitions.iter().all(exempt),
         });
         let rows =
             |(key, idle)| engine.pools.get(&key).map_or(idle, |it| engine.rows(it).collect());
         let mut limits: Vec<Row> = wanted.into_iter().flat_map(rows).collect();
-        limits.sort_by(|a, b| order(a).cmp(&order(b)));
+        limits.sort_by_cached_key(order);
         let policy_fault = self.policy_fault.clone();
         Ok(Usage { on_limit: policy.on_limit, policy_fault, limits, closed })
     }
@@ -69,8 +76,18 @@ impl Reporter<'_> {
         let pools = &mut self.engine.pools;
         let others = pools.members_with(uid).filter(|(owner, it)| it.uses > 0 && **owner != usual);
         let owners: Vec<_> = others.map(|(owner, _)| owner).chain([&usual]).cloned().collect();
+        let (rules, identity) =
+            (Arc::clone(&pools.rules), Arc::clone(&pools.member(&usual).identity));
         for owner in owners {
             let mut counters = pools.cluster_wide(&owner);
+            // What they would meet with another QOS, in a reservation or at a terminal.
+            for (area, subset) in rules.policy().subsets.iter().filter(|_| owner == usual) {
+                let is_open = subset.filter.listed().all(|(field, _)| field != Field::Account);
+                if is_open && area.kind != Kind::Partition && !self.viewer.private.partitions {
+                    let own = subset.scopes.users.limits_of_user(&identity);
+                    counters.extend(pools.join(&owner, Some(area), (own, None), &subset.scopes));
+                }
+            }
             for partition in partitions {
                 let applicable = pools.applicable(&owner, partition);
                 match &applicable.refusal {
@@ -93,7 +110,7 @@ impl Reporter<'_> {
         Ok(())
     }
 
-    /// The pools of a group or an account, cluster-wide and in each partition.
+    /// The pools of a group or an account, cluster-wide and in each subset.
     fn named_pools(
         &mut self,
         scope: Scope,
@@ -101,27 +118,27 @@ impl Reporter<'_> {
         names: &[String],
         wanted: &mut Wanted,
     ) -> Result<(), String> {
-        let key = PoolKey { scope, subject, partition: None };
+        let key = PoolKey { scope, subject, area: None };
         if !self.sight().covers(&key) {
             return Err(format!("Slurm's PrivateData hides {} {} from you", scope.key(), names[0]));
         }
-        let mut add = |partition: Option<Arc<str>>, shared: &Shared| {
-            let table = if scope == Scope::Group { &shared.groups } else { &shared.accounts };
-            let (key, limits) = (PoolKey { partition, ..key.clone() }, table.limits_of(names));
+        let mut add = |area: Option<Area>, scopes: &Scopes| {
+            let table = if scope == Scope::Group { &scopes.groups } else { &scopes.accounts };
+            let (key, limits) = (PoolKey { area, ..key.clone() }, table.limits_of(names));
             let bounded = limits.iter().filter(|(_, bound)| bound.binds());
             let idle = |(limit, bound)| row::idle(&key, Some(names[0].clone()), limit, bound);
             wanted.insert(key.clone(), bounded.map(idle).collect());
         };
         let policy = self.engine.policy();
         add(None, &policy.cluster);
-        for (name, partition) in &policy.partitions {
-            add(Some(name.as_str().into()), &partition.shared);
+        for (area, subset) in &policy.subsets {
+            add(Some(area.clone()), &subset.scopes);
         }
         Ok(())
     }
 }
 
 /// From the user's own limits outward, with those on any one job last.
-fn order(row: &Row) -> impl Ord {
-    (&row.partition, row.scope == Scope::Job, row.scope, &row.name, row.limit)
+fn order(row: &Row) -> impl Ord + use<> {
+    (row.area(), row.scope == Scope::Job, row.scope, row.name.clone(), row.limit)
 }

@@ -2,7 +2,9 @@
 
 mod fitting;
 mod properties;
+mod resources;
 mod soft_limits;
 mod submissions;
+mod subsets;
 mod turns;
 mod world;

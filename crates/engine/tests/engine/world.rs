@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use quota_engine::cluster::{Capacity, Cluster, NodeKind, Partition, Unavailable, Unit};
-use quota_engine::job::{Allocation, Component, Owner, Pending, Rank, State, TimeLeft, Timestamp};
+use quota_engine::job::{
+    Allocation, Component, Owner, Pending, Preemptible, Rank, State, TimeLeft, Timestamp,
+};
 use quota_engine::report::{Reporter, Viewer};
 use quota_engine::request::{Memory, Request, Time};
-use quota_engine::{Clearance, Decision, Engine, Fit, Manner};
+use quota_engine::{Clearance, Decision, Engine, Fit, Manner, Place};
 use quota_policy::file::parse_toml;
 use quota_policy::identity::{Identity, Named};
 use quota_policy::rules::Rules;
@@ -53,7 +55,7 @@ pub fn group_of(uid: u32) -> Named {
 }
 
 impl World {
-    /// Four nodes of 8 CPUs, in the partitions `batch` and `gpu`.
+    /// Four nodes of 8 CPUs, in the partitions `batch` and `gpu`, and `low`, whose jobs they can preempt.
     pub fn new(policy: &str) -> Self {
         Self::with_nodes(policy, &vec![node(8, 1); 4])
     }
@@ -61,10 +63,11 @@ impl World {
     pub fn with_nodes(policy: &str, nodes: &[NodeKind]) -> Self {
         let mut cluster = Cluster::default();
         nodes.iter().for_each(|node| cluster.add_node(Some(node)));
-        for name in ["batch", "gpu"] {
+        for name in ["batch", "gpu", "low"] {
             let partition = Partition {
                 nodes: (0..nodes.len() as u32).collect(),
                 starts_jobs: true,
+                tier: (name != "low").into(),
                 unit: Unit::Core,
                 allocates_memory: true,
                 gives_all_gres: true,
@@ -113,8 +116,18 @@ impl World {
 
     /// Makes the job's record, and does not schedule.
     pub fn add(&mut self, uid: u32, request: Request, priority: u32, state: State) -> JobId {
+        self.add_as(component(uid, request), priority, state)
+    }
+
+    pub fn submit_as(&mut self, owner: Owner, request: Request) -> JobId {
+        let id = self.add_as(Component { owner, request }, 1, State::Ready);
+        self.schedule();
+        id
+    }
+
+    fn add_as(&mut self, only: Component, priority: u32, state: State) -> JobId {
         self.last_id += 1;
-        let (id, shape) = (JobId(self.last_id), [component(uid, request)]);
+        let (id, shape) = (JobId(self.last_id), [only]);
         let rank = Rank::new(1, priority, None, id);
         self.engine.set_pending(&shape, Pending { rank, state, tasks: 1, startable: 1 });
         self.pending.extend(shape.map(|only| (id, only)));
@@ -167,7 +180,8 @@ impl World {
 
     fn try_to_start(&mut self, id: JobId) -> bool {
         self.pending[&id].request.partitions.clone().iter().any(|partition| {
-            let Clearance::Go(fit) = self.engine.clear(id, 0, partition) else { return false };
+            let place = Place { component: 0, partition: Arc::clone(partition), owner: None };
+            let Clearance::Go(fit) = self.engine.clear(id, &place) else { return false };
             let Some(mut given) = self.place(id, partition, &fit) else { return false };
             // A job that is stopped has been measured, so the next round goes otherwise.
             if let Ok(cut) = self.engine.admit(id, &given) {
@@ -185,10 +199,13 @@ impl World {
     fn place(&self, id: JobId, partition: &Arc<str>, fit: &Fit) -> Option<Allocation> {
         let (Component { owner, request }, cluster) = (&self.pending[&id], self.engine.cluster());
         let (mut left, mut nodes) = (u64::from(request.tasks), Vec::new());
+        let (gpus, mut resources) =
+            (request.gpus.iter().map(|it| it.per_node).sum(), request.licenses.clone());
         for node in 0..cluster.nodes.len() as u32 {
             let kind = &cluster.kinds[cluster.kind_index(node)? as usize];
             let shares = self.running.values().flat_map(|given| &given.nodes);
-            let busy: u64 = shares.filter(|it| it.0 == node).map(|it| it.1.cpus).sum();
+            let shares = shares.filter(|it| it.0 == node).map(|it| it.1);
+            let busy: u64 = shares.clone().map(|it| it.cpus).sum();
             let idle = kind.capacity.cpus - busy;
             let is_wanted =
                 request.required_nodes.is_empty() || request.required_nodes.contains(&node);
@@ -196,6 +213,7 @@ impl World {
             if left == 0
                 || idle == 0
                 || !is_wanted
+                || shares.map(|it| it.gpus).sum::<u64>() + gpus > kind.capacity.gpus
                 || (is_last && idle < left)
                 || (request.exclusive && busy > 0)
             {
@@ -208,7 +226,10 @@ impl World {
                 } else {
                     used.next_multiple_of(kind.cpus_per_core)
                 };
-                nodes.push((node, Capacity { cpus, memory: cpus * 100, gpus: 0 }));
+                nodes.push((node, Capacity { cpus, memory: cpus * 100, gpus }));
+                kind.resources
+                    .iter()
+                    .for_each(|(family, name, _)| resources.add(family, name, gpus));
                 left -= used;
             }
         }
@@ -221,6 +242,8 @@ impl World {
                 .iter()
                 .fold(Capacity::default(), |sum, it| sum.combine(it.1, |a, b| a + b)),
             nodes: nodes.into(),
+            resources,
+            preemptible: (&**partition == "low").then_some(Preemptible::AboveTier(0)),
             tmp_disk: 0,
             time_left: TimeLeft::Until(self.now + u64::from(minutes) * 60),
             array: None,

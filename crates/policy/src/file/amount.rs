@@ -1,6 +1,6 @@
 //! Counts, sizes and durations as people write them.
 
-use crate::limit::{Bound, Limit, Origin, PE_UNIT};
+use crate::limit::{Bound, Limit, Origin, PE_UNIT, Unit};
 
 /// Far above any cluster, and low enough that TOML's numbers hold every amount exactly.
 const LARGEST: u128 = 1_000_000_000_000_000;
@@ -16,13 +16,22 @@ pub fn parse(limit: Limit, written: &str) -> Result<Option<u64>, String> {
     if text.starts_with('-') {
         return Err(format!("`{text}` is negative; for no limit write \"unlimited\""));
     }
-    let (amount, wanted) = match limit {
-        Limit::Memory => (mebibytes(text), "a size with a unit, such as \"64G\""),
-        Limit::CpuSeconds => {
-            (seconds(text), "seconds, or a duration such as \"500h\" or \"2-00:00:00\"")
-        }
-        Limit::Pe => (decimal(text).map(|pe| pe * u128::from(PE_UNIT) / SCALE), "a number"),
-        _ => (whole(text), "a whole number"),
+    let (amount, wanted) = match limit.unit() {
+        Unit::Mebibytes => (mebibytes(text), "a size with a unit, such as \"64G\""),
+        Unit::Duration => (
+            // Slurm would read `30` and `30:00` as minutes, and many people would not.
+            seconds(text)
+                .filter(|_| {
+                    text.contains(char::is_alphabetic)
+                        || text.contains('-')
+                        || text.matches(':').count() > 1
+                })
+                .filter(|seconds| seconds % 60 == 0),
+            "whole minutes with a unit, such as \"30m\", \"12h\" or \"2-00:00:00\"",
+        ),
+        Unit::Work => (seconds(text), "seconds, or a duration such as \"500h\" or \"2-00:00:00\""),
+        Unit::Fraction => (decimal(text).map(|pe| pe * u128::from(PE_UNIT) / SCALE), "a number"),
+        Unit::Count => (whole(text), "a whole number"),
     };
     match amount {
         Some(amount) if amount <= LARGEST => Ok(Some(amount as u64)),

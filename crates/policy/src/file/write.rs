@@ -2,8 +2,9 @@
 
 use toml_writer::{ToTomlKey, ToTomlValue};
 
-use crate::limit::{Bound, Limit, Limits};
-use crate::policy::{OnLimit, Policy, Rule, Shared, Who};
+use crate::limit::{Bound, Limit, Limits, Unit};
+use crate::policy::{OnLimit, Policy, Rule, Scopes, Who};
+use crate::subset::{Filter, Kind, Names};
 
 pub fn to_toml(policy: &Policy) -> String {
     let mut out = Document::default();
@@ -14,30 +15,24 @@ pub fn to_toml(policy: &Policy) -> String {
     if !policy.notices {
         out.pair("notices", "false");
     }
-    out.table_if_any(&["user", "*"], &policy.users.wildcard);
-    for (name, limits) in &policy.users.named {
-        out.table(&["user", name], limits);
-    }
-
-    let partitions = policy.partitions.iter();
-    let areas: Vec<(Vec<&str>, &Shared)> = [(Vec::new(), &policy.cluster)]
-        .into_iter()
-        .chain(partitions.map(|(name, partition)| (vec!["partition", name], &partition.shared)))
-        .collect();
-    for (area, shared) in &areas {
-        if let Some(name) = area.last() {
-            let partition = &policy.partitions[*name];
-            if partition.exempt || **shared == Shared::default() {
-                out.table(area, &Limits::default());
-                out.pair("exempt", &partition.exempt.to_toml_value());
-            }
+    let subsets = policy.subsets.iter();
+    let subsets = subsets.map(|(area, it)| (vec![area.kind.key(), &*area.name], &it.scopes));
+    let areas: Vec<_> = [(Vec::new(), &policy.cluster)].into_iter().chain(subsets).collect();
+    out.scopes(&[], &policy.cluster, policy);
+    for ((path, _), (area, subset)) in areas[1..].iter().zip(&policy.subsets) {
+        if area.kind == Kind::Subset || subset.exempt || subset.scopes == Scopes::default() {
+            out.table(path, &Limits::default());
+            out.pair("exempt", &subset.exempt.to_toml_value());
         }
-        out.shared(area, shared, policy);
+        if area.kind == Kind::Subset {
+            out.filter(&subset.filter);
+        }
+        out.scopes(path, &subset.scopes, policy);
     }
     // The order of the named groups decides which one a job counts against.
     for name in &policy.named_groups {
-        for (area, shared) in &areas {
-            if let Some(limits) = shared.groups.named.get(name) {
+        for (area, scopes) in &areas {
+            if let Some(limits) = scopes.groups.named.get(name) {
                 out.table(&[area, &["group", name][..]].concat(), limits);
             }
         }
@@ -62,9 +57,9 @@ pub fn rule_to_toml(rule: &Rule) -> String {
 
 /// The value of a limit's key.
 pub fn bound_to_toml(limit: Limit, bound: &Bound) -> String {
-    let amount = |amount: u64| match limit {
-        Limit::Memory => limit.show(amount).to_toml_value(),
-        Limit::CpuSeconds if amount > 0 && amount.is_multiple_of(3600) => {
+    let amount = |amount: u64| match limit.unit() {
+        Unit::Mebibytes | Unit::Duration => limit.show(amount).to_toml_value(),
+        Unit::Work if amount > 0 && amount.is_multiple_of(3600) => {
             format!("\"{}h\"", amount / 3600)
         }
         _ => limit.show(amount),
@@ -91,7 +86,7 @@ impl Document {
 
     fn limits(&mut self, limits: &Limits) {
         for (limit, bound) in limits.iter() {
-            self.pair(limit.key(), &bound_to_toml(limit, bound));
+            self.pair(&limit.key().to_toml_key(), &bound_to_toml(limit, bound));
         }
     }
 
@@ -107,12 +102,29 @@ impl Document {
         }
     }
 
+    fn filter(&mut self, filter: &Filter) {
+        for (field, names) in &filter.fields {
+            let names = match names {
+                Names::Any => "*".to_toml_value(),
+                Names::Listed(names) => Vec::from_iter(names).to_toml_value(),
+            };
+            self.pair(&format!("where.{}", field.key()), &names);
+        }
+        if let Some(interactive) = filter.interactive {
+            self.pair("where.interactive", &interactive.to_toml_value());
+        }
+    }
+
     /// All but the named groups.
-    fn shared(&mut self, area: &[&str], shared: &Shared, policy: &Policy) {
-        self.table_if_any(&[area, &["total"]].concat(), &shared.total);
-        self.table_if_any(&[area, &["job"]].concat(), &shared.job);
-        self.table_if_any(&[area, &["account", "*"]].concat(), &shared.accounts.wildcard);
-        for (name, limits) in &shared.accounts.named {
+    fn scopes(&mut self, area: &[&str], scopes: &Scopes, policy: &Policy) {
+        self.table_if_any(&[area, &["user", "*"]].concat(), &scopes.users.wildcard);
+        for (name, limits) in &scopes.users.named {
+            self.table(&[area, &["user", name]].concat(), limits);
+        }
+        self.table_if_any(&[area, &["total"]].concat(), &scopes.total);
+        self.table_if_any(&[area, &["job"]].concat(), &scopes.job);
+        self.table_if_any(&[area, &["account", "*"]].concat(), &scopes.accounts.wildcard);
+        for (name, limits) in &scopes.accounts.named {
             self.table(&[area, &["account", name]].concat(), limits);
             let lists = [("members", &policy.members), ("default_for", &policy.default_accounts)];
             for (key, lists) in lists {
@@ -121,7 +133,7 @@ impl Document {
                 }
             }
         }
-        self.table_if_any(&[area, &["group", "*"]].concat(), &shared.groups.wildcard);
+        self.table_if_any(&[area, &["group", "*"]].concat(), &scopes.groups.wildcard);
     }
 }
 

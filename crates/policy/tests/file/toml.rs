@@ -54,7 +54,10 @@ fn every_key_is_read() {
 #[test]
 fn limits_and_rules_know_their_lines() {
     let policy = parse_toml("/etc/slurm/quota.toml", EVERYTHING).unwrap();
-    assert_eq!(policy.users.wildcard.get(Limit::Nodes).unwrap().origin.to_string(), "quota.toml:6");
+    assert_eq!(
+        policy.cluster.users.wildcard.get(Limit::Nodes).unwrap().origin.to_string(),
+        "quota.toml:6"
+    );
     assert_eq!(policy.rules[0].origin.line, 18);
 }
 
@@ -77,7 +80,7 @@ fn names_from_a_directory_are_kept_as_written() {
         user.'AD\tom'.jobs = 1
         user.1007.jobs = 1"#;
     let policy = parse_toml(NAME, text).unwrap();
-    assert!(policy.users.named.keys().eq(["j.doe", "j@ad.example", r"AD\tom", "1007"]));
+    assert!(policy.cluster.users.named.keys().eq(["j.doe", "j@ad.example", r"AD\tom", "1007"]));
 }
 
 #[test]

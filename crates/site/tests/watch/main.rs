@@ -70,7 +70,8 @@ fn next_as(watch: &mut PolicyWatch, in_charge: bool) -> PolicyUpdate {
 
 fn jobs(update: &PolicyUpdate) -> String {
     let policy = update.policy.as_ref().unwrap();
-    let bound = policy.cluster.total.get(Limit::Jobs).or(policy.users.wildcard.get(Limit::Jobs));
+    let bound =
+        policy.cluster.total.get(Limit::Jobs).or(policy.cluster.users.wildcard.get(Limit::Jobs));
     bound.map_or("no limit".into(), |bound| format!("{} at {}", bound.hard.unwrap(), bound.origin))
 }
 

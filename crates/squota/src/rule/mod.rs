@@ -52,9 +52,9 @@ fn add_setting(settings: &mut Settings, word: &str) -> Result<()> {
         settings.note = Some(value.to_owned());
         return Ok(());
     }
-    let keys = Limit::ALL.map(Limit::key);
+    let keys = Limit::keys();
     let Some(limit) = Limit::from_key(key) else {
-        match nearest(key, keys) {
+        match nearest(key, keys.iter().map(String::as_str)) {
             Some(near) => bail!("there is no limit `{key}`; did you mean `{near}`?"),
             None => bail!("there is no limit `{key}`; the limits are {}", keys.join(", ")),
         }

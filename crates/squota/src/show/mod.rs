@@ -8,7 +8,7 @@ mod why;
 use std::fmt::Display;
 
 use anstyle::Style;
-use quota_policy::limit::{Limit, Scope};
+use quota_policy::limit::{Limit, Scope, Unit};
 use quota_protocol::answer::Row;
 use quota_protocol::plain;
 use serde_json::Number;
@@ -38,11 +38,12 @@ pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
 /// In the largest unit that it fills, to one decimal.
 fn amount(limit: Limit, number: &Number) -> String {
     let value = number.as_f64().unwrap_or_default();
-    let units: &[(f64, &str)] = match limit {
-        Limit::Memory => &[(1_048_576.0, "T"), (1024.0, "G"), (1.0, "M")],
-        Limit::CpuSeconds => &[(3600.0, "h"), (60.0, "m"), (1.0, "s")],
-        Limit::Pe => return ((value * 100.0).round() / 100.0).to_string(),
-        _ => return number.to_string(),
+    let units: &[(f64, &str)] = match limit.unit() {
+        Unit::Mebibytes => &[(1_048_576.0, "T"), (1024.0, "G"), (1.0, "M")],
+        Unit::Duration => &[(86_400.0, "d"), (3600.0, "h"), (60.0, "m")],
+        Unit::Work => &[(3600.0, "h"), (60.0, "m"), (1.0, "s")],
+        Unit::Fraction => return ((value * 100.0).round() / 100.0).to_string(),
+        Unit::Count => return number.to_string(),
     };
     match units.iter().find(|(size, _)| value >= *size) {
         // A job with no time limit is charged for ever.
@@ -59,7 +60,7 @@ fn holder(row: &Row) -> String {
         (None, Scope::Job) => "any one job".to_owned(),
         (None, _) => "all users together".to_owned(),
     };
-    row.partition.as_ref().map_or(who.clone(), |name| format!("{who} in partition {name}"))
+    row.area().map_or(who.clone(), |area| format!("{who} in {area}"))
 }
 
 /// A paragraph that fits the screen.

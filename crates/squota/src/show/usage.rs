@@ -1,7 +1,6 @@
 //! The usage table.
 
 use anstyle::AnsiColor;
-use quota_policy::limit::Scope;
 use quota_policy::policy::OnLimit;
 use quota_protocol::answer::{Row, Usage};
 use serde_json::Number;
@@ -40,8 +39,7 @@ fn line(limit: &str, [used, soft, hard, held]: [&str; 4], bar: &str, source: &st
 }
 
 fn row(row: &Row) -> String {
-    // A limit on any one job adds nothing up.
-    let adds_up = row.scope != Scope::Job;
+    let adds_up = row.limit.adds_up(row.scope);
     let held = Some(&row.held).filter(|held| held.as_f64() != Some(0.0));
     let cells = [adds_up.then_some(&row.used), row.soft.as_ref(), row.hard.as_ref(), held];
     let cells = cells.map(|cell| cell.map_or("-".to_owned(), |cell| amount(row.limit, cell)));

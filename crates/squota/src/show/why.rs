@@ -50,7 +50,7 @@ fn obstacle(obstacle: &Obstacle) -> String {
     if let Some(excess) = obstacle.excess.as_ref().filter(|excess| excess.as_f64() != Some(0.0)) {
         let how = match limit {
             Limit::Queued => "start",
-            Limit::CpuSeconds => "run or end",
+            Limit::CpuSeconds | Limit::GpuSeconds => "run or end",
             _ => "end",
         };
         remedies.push(format!("usage falls by {}, as jobs {how}", amount(limit, excess)));

@@ -9,6 +9,7 @@ use super::settings::{self, Amount, Settings, Subject};
 use crate::file::schema::{LONGEST_NAME, name_fault, on_limit};
 use crate::file::{Fault, Findings, Source, amount};
 use crate::limit::{Limit, Scope};
+use crate::subset::{Area, Field, Kind};
 
 pub struct Line<'a> {
     pub source: &'a Arc<Source>,
@@ -38,6 +39,12 @@ impl<'a> Line<'a> {
                 self.early(word, scope, limit, part);
             } else if name == "ONLIMIT" {
                 self.on_limit(word);
+            } else if name == names::WALL_LIMIT {
+                self.later(
+                    word,
+                    Subject { area: None, scope: Scope::Job, name: None },
+                    Limit::Time,
+                );
             } else if let Some(scope) = names::credential(&name) {
                 owner = self.owner(word, scope, index);
             } else if let Some((subject, limit)) =
@@ -132,9 +139,15 @@ impl<'a> Line<'a> {
             return None;
         }
         match (scope, named(scope, index)) {
-            // The default class would stand for partitions that the policy does not know.
-            (Scope::Total, class) => Some(Subject { class: Some(class?), scope, name: None }),
-            (_, name) => Some(Subject { class: None, scope, name }),
+            // The default class or QOS would stand for ones that the policy does not know.
+            (Scope::Total, name) => {
+                let area = match word.keyword().0.as_str() {
+                    "QOSCFG" => Area::new(Kind::Qos, &Field::Qos.spell(&name?)),
+                    _ => Area::new(Kind::Partition, &name?),
+                };
+                Some(Subject { area: Some(area), scope, name: None })
+            }
+            (_, name) => Some(Subject { area: None, scope, name }),
         }
     }
 
@@ -143,9 +156,8 @@ impl<'a> Line<'a> {
         let second = if self.eat(",") { self.amount(key, limit) } else { Some((first, span)) };
         let Some((hard, span)) = second else { return };
         self.end_of_value(key, limit);
-        for cause in
-            [&subject.class, &subject.name].into_iter().flatten().flat_map(|it| bad_name(it))
-        {
+        let names = [subject.area.as_ref().map(|area| &*area.name), subject.name.as_deref()];
+        for cause in names.into_iter().flatten().flat_map(bad_name) {
             self.fault(&span, cause);
         }
         // In "20,000" the comma groups digits; it does not put a hard limit of 0 after a soft one.
@@ -206,7 +218,7 @@ impl<'a> Line<'a> {
         match near {
             Some(near) if near != name => warning.help(format!("did you mean {near}?")),
             Some(_) => warning.help(
-                "limits are read from USERCFG, GROUPCFG, ACCOUNTCFG and the CLASSCFG of a named class",
+                "limits are read from USERCFG, GROUPCFG, ACCOUNTCFG and a named CLASSCFG or QOSCFG",
             ),
             None => {}
         }
@@ -223,15 +235,20 @@ fn named(scope: Scope, name: &str) -> Option<String> {
     (!name.eq_ignore_ascii_case("DEFAULT")).then_some(spelt)
 }
 
-/// `MAXJOB`; and in a class `MAXJOBPERUSER`, `MAXJOB[USER]` and `MAXJOB[USER:alice]`.
+/// `MAXJOB`; and in a class or a QOS `MAXJOBPERUSER`, `MAXJOB[USER]` and `MAXJOB[USER:alice]`.
 fn attribute(owner: &Subject, name: &str, index: Option<&str>) -> Option<(Subject, Limit)> {
     let (what, per) = match (name.rsplit_once("PER"), index) {
-        (None, None) => return Some((owner.clone(), names::attribute(name)?)),
+        (None, None) => {
+            let limit = names::attribute(name)?;
+            let of_one_job = limit == Limit::Time && owner.scope == Scope::Total;
+            let scope = if of_one_job { Scope::Job } else { owner.scope };
+            return Some((Subject { scope, ..owner.clone() }, limit));
+        }
         (Some((what, per)), None) => (what, per),
         (_, Some(per)) => (name, per),
     };
     let (per, who) = per.split_once(':').unwrap_or((per, "DEFAULT"));
     let scope = names::per(per)?;
-    let subject = Subject { class: Some(owner.class.clone()?), scope, name: named(scope, who) };
+    let subject = Subject { area: Some(owner.area.clone()?), scope, name: named(scope, who) };
     Some((subject, names::attribute(what)?))
 }

@@ -35,7 +35,7 @@ pub static EARLY: Lazy<Map<String, (Scope, Limit, Part)>> = Lazy::new(|| {
     names
 });
 
-const ATTRIBUTES: [(&str, Limit); 7] = [
+const ATTRIBUTES: [(&str, Limit); 8] = [
     ("MAXJOB", Limit::Jobs),
     ("MAXPROC", Limit::Cpus),
     ("MAXNODE", Limit::Nodes),
@@ -43,18 +43,23 @@ const ATTRIBUTES: [(&str, Limit); 7] = [
     ("MAXPE", Limit::Pe),
     ("MAXIJOB", Limit::Queued),
     ("MAXMEM", Limit::Memory),
+    ("MAX.WCLIMIT", Limit::Time),
 ];
+
+/// The longest time limit of any job.
+pub const WALL_LIMIT: &str = "SYSTEMMAXJOBWALLTIME";
 
 /// Real names, which must not be offered a near miss that means something else.
 const NOT_OURS: [&str; 8] =
     ["MAXWC", "MAXIPROC", "MAXINODE", "MAXIPS", "MAXIPE", "MAXIWC", "MAXIMEM", "SRCFG"];
 
-/// The lines that carry later-style limits. `Total` stands for a class.
-const CREDENTIALS: [(&str, Scope); 4] = [
+/// The lines that carry later-style limits. `Total` stands for a class or a QOS.
+const CREDENTIALS: [(&str, Scope); 5] = [
     ("USERCFG", Scope::User),
     ("GROUPCFG", Scope::Group),
     ("ACCOUNTCFG", Scope::Account),
     ("CLASSCFG", Scope::Total),
+    ("QOSCFG", Scope::Total),
 ];
 
 pub fn attribute(name: &str) -> Option<Limit> {
@@ -111,5 +116,7 @@ pub fn access(name: &str) -> Option<&'static str> {
 /// Whether a line that starts with this word sets limits.
 pub fn sets_limits(word: &str) -> bool {
     let word = word.to_ascii_uppercase();
-    word == "ONLIMIT" || credential(&word).is_some() || EARLY.contains_key(&word)
+    ["ONLIMIT", WALL_LIMIT].contains(&&*word)
+        || credential(&word).is_some()
+        || EARLY.contains_key(&word)
 }

@@ -4,6 +4,7 @@ use crate::Map;
 use crate::file::{Findings, Place, amount};
 use crate::limit::{Bound, Limit, Limits, Origin, Scope};
 use crate::policy::{Members, OnLimit, Policy, Rule, Who};
+use crate::subset::{Area, Kind};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Amount {
@@ -21,6 +22,10 @@ impl Amount {
             _ if text == "-1" => None,
             Limit::Memory if text.ends_with(|c: char| c.is_ascii_digit()) => {
                 amount::parse(limit, &format!("{text}M"))?
+            }
+            // Maui's clock is `[[[DD:]HH:]MM:]SS`, and Slurm's times are in whole minutes.
+            Limit::Time => {
+                amount::parse(Limit::CpuSeconds, text)?.map(|it| it.next_multiple_of(60))
             }
             _ => amount::parse(limit, text)?,
         };
@@ -52,7 +57,8 @@ pub fn bound(
 /// Whom a limit is for.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Subject {
-    pub class: Option<String>,
+    /// A class, which is a partition here, or a QOS.
+    pub area: Option<Area>,
     pub scope: Scope,
     /// `None` is `DEFAULT`.
     pub name: Option<String>,
@@ -83,7 +89,7 @@ impl Settings {
         let mut entries: Map<Subject, Limits> = Map::default();
         for ((scope, limit), early) in self.early {
             if let Some(bound) = early.into_bound(limit, findings) {
-                let subject = Subject { class: None, scope, name: None };
+                let subject = Subject { area: None, scope, name: None };
                 entries.entry(subject).or_default().set(limit, bound);
             }
         }
@@ -94,32 +100,31 @@ impl Settings {
         }
 
         let mut policy = Policy { on_limit: self.on_limit, ..Policy::default() };
-        let mut class_users: Map<String, Map<Option<String>, Limits>> = Map::default();
-        for (Subject { class, scope, name }, limits) in entries {
-            let shared = match class {
-                Some(class) if scope == Scope::User => {
+        let mut class_users: Map<Area, Map<Option<String>, Limits>> = Map::default();
+        for (Subject { area, scope, name }, limits) in entries {
+            policy.named_groups.extend(name.clone().filter(|_| scope == Scope::Group));
+            let scopes = match area {
+                Some(class) if scope == Scope::User && class.kind == Kind::Partition => {
                     class_users.entry(class).or_default().insert(name, limits);
                     continue;
                 }
-                Some(class) => &mut policy.partitions.entry(class).or_default().shared,
+                Some(area) => &mut policy.subset(area).scopes,
                 None => &mut policy.cluster,
             };
             let table = match scope {
-                Scope::User => &mut policy.users,
-                Scope::Account => &mut shared.accounts,
-                Scope::Group => {
-                    policy.named_groups.extend(name.clone());
-                    &mut shared.groups
-                }
+                Scope::User => &mut scopes.users,
+                Scope::Account => &mut scopes.accounts,
+                Scope::Group => &mut scopes.groups,
                 Scope::Total | Scope::Job => {
-                    shared.total = limits;
+                    *(if scope == Scope::Job { &mut scopes.job } else { &mut scopes.total }) =
+                        limits;
                     continue;
                 }
             };
             *name.map_or(&mut table.wildcard, |name| table.named.entry(name).or_default()) = limits;
         }
         for (class, users) in class_users {
-            policy.rules.extend(class_rules(&class, &users));
+            policy.rules.extend(class_rules(&class.name, &users));
         }
         add_default_accounts(&mut policy, &self.default_accounts);
         policy
@@ -127,7 +132,7 @@ impl Settings {
 }
 
 fn add_default_accounts(policy: &mut Policy, defaults: &Map<Subject, (String, Origin)>) {
-    let each_user = Subject { class: None, scope: Scope::User, name: None };
+    let each_user = Subject { area: None, scope: Scope::User, name: None };
     for (subject, (account, origin)) in defaults {
         let who = match (subject.scope, subject.name.clone()) {
             (Scope::User, Some(name)) => Who::User(name),

@@ -1,6 +1,7 @@
 //! What the tables of `quota.toml` and `quota.json` mean.
 
 mod rules;
+mod subsets;
 mod values;
 
 use std::ops::Range;
@@ -9,7 +10,8 @@ use std::sync::Arc;
 use super::tree::{Entry, Node, Parser};
 use super::{Fault, Findings, Source};
 use crate::limit::{Limit, Limits, Scope};
-use crate::policy::{Members, PartitionPolicy, Policy, Shared, Table, Who};
+use crate::policy::{Members, Policy, Scopes, Table, Who};
+use crate::subset::Kind;
 use crate::{Map, Set};
 
 pub(super) use values::{LONGEST_NAME, name_fault, on_limit};
@@ -24,10 +26,11 @@ pub(super) const TOP_KEYS: &[&str] = &[
     "total",
     "job",
     "partition",
+    "qos",
+    "subset",
     "rule",
 ];
 const ACCOUNT_KEYS: &[&str] = &["members", "default_for"];
-const PARTITION_KEYS: &[&str] = &["exempt", "group", "account", "total", "job"];
 
 pub(super) fn read(source: &Arc<Source>, parse: Parser, findings: &mut Findings) -> Policy {
     let Some(root) = parse(source, findings) else { return Policy::default() };
@@ -70,15 +73,18 @@ impl Schema<'_> {
     }
 
     fn top(&mut self, root: &Node) {
-        let mut cluster = Shared::default();
+        let mut cluster = Scopes::default();
         for entry in self.table(root, "a policy") {
             match &*entry.key {
                 "on_limit" => self.policy.on_limit = self.on_limit(entry),
                 "user_on_limit" => self.policy.user_on_limit = self.flag(entry),
                 "notices" => self.policy.notices = self.flag(entry),
-                "user" => self.policy.users = self.named(Scope::User, entry, true),
-                "group" | "account" | "total" | "job" => self.shared(&mut cluster, entry, true),
-                "partition" => self.partitions(entry),
+                "user" | "group" | "account" | "total" | "job" => {
+                    self.scope(&mut cluster, entry, true);
+                }
+                "partition" => self.subsets(Kind::Partition, entry),
+                "qos" => self.subsets(Kind::Qos, entry),
+                "subset" => self.subsets(Kind::Subset, entry),
                 "rule" => self.rules(entry),
                 key if Limit::from_key(key).is_some() => {
                     self.unknown(entry).help("a limit belongs under a heading such as [user.\"*\"]")
@@ -89,43 +95,16 @@ impl Schema<'_> {
         self.policy.cluster = cluster;
     }
 
-    fn shared(&mut self, shared: &mut Shared, entry: &Entry, cluster_wide: bool) {
+    fn scope(&mut self, scopes: &mut Scopes, entry: &Entry, cluster_wide: bool) {
         match &*entry.key {
-            "group" => shared.groups = self.named(Scope::Group, entry, cluster_wide),
-            "account" => shared.accounts = self.named(Scope::Account, entry, cluster_wide),
+            "user" => scopes.users = self.named(Scope::User, entry, cluster_wide),
+            "group" => scopes.groups = self.named(Scope::Group, entry, cluster_wide),
+            "account" => scopes.accounts = self.named(Scope::Account, entry, cluster_wide),
             key => {
                 let entries = self.table(&entry.node, key);
                 let limits = self.limits(entries, &[]);
-                *(if key == "total" { &mut shared.total } else { &mut shared.job }) = limits;
+                *(if key == "total" { &mut scopes.total } else { &mut scopes.job }) = limits;
             }
-        }
-    }
-
-    fn partitions(&mut self, entry: &Entry) {
-        for named in self.table(&entry.node, "partition") {
-            let name = self.name(&named.key, &named.span);
-            let mut partition = PartitionPolicy::default();
-            for entry in self.table(&named.node, &named.key) {
-                match &*entry.key {
-                    "exempt" => partition.exempt = self.flag(entry),
-                    "group" | "account" | "total" | "job" => {
-                        self.shared(&mut partition.shared, entry, false);
-                    }
-                    "user" | "users" => {
-                        self.fault(&entry.span, "a partition's per-user limits are rules").help(
-                            format!("write a [[rule]] with partition = \"{name}\" and its users"),
-                        );
-                    }
-                    key if Limit::from_key(key).is_some() => {
-                        self.fault(&entry.span, format!("`{key}` of whom?")).help(format!(
-                            "write total.{key} for all users together, job.{key} for any one job, \
-                             or a [[rule]] for each user"
-                        ));
-                    }
-                    key => self.unknown(entry).suggest(key, PARTITION_KEYS),
-                }
-            }
-            self.policy.partitions.insert(name, partition);
         }
     }
 
@@ -163,12 +142,7 @@ impl Schema<'_> {
     fn entry_name(&mut self, scope: Scope, named: &Entry) -> String {
         match (scope, named.key.strip_prefix('@')) {
             (Scope::Group, Some(name)) => self.name(name, &named.span),
-            (Scope::User, Some(name)) => {
-                self.fault(&named.span, format!("`@{name}` is a group, not a user")).help(format!(
-                    "write [group.{name}] for a pool, or a [[rule]] for each member"
-                ));
-                name.to_owned()
-            }
+            (Scope::User, Some(name)) => format!("@{}", self.name(name, &named.span)),
             (Scope::Account, _) => self.name(&named.key, &named.span).to_lowercase(),
             _ => self.name(&named.key, &named.span),
         }

@@ -6,7 +6,7 @@ use super::{ACCOUNT_KEYS, Schema, TOP_KEYS};
 use crate::Map;
 use crate::file::amount;
 use crate::file::tree::{Entry, Node, Value};
-use crate::limit::{Bound, Limit, Limits};
+use crate::limit::{Bound, Family, Limit, Limits};
 use crate::policy::{OnLimit, Who};
 
 fn has_soft_or_hard(entries: &[Entry]) -> bool {
@@ -142,10 +142,24 @@ impl Schema<'_> {
                 fault.help("it belongs under [account.NAME]")
             }
             ("mem", _) => fault.suggest("memory", &["memory"]),
+            ("walltime" | "wall" | "time_limit", _) => fault.suggest("time", &["time"]),
+            (key, _) if Family::ALL.iter().any(|it| key.split(':').next() == Some(it.key())) => {
+                fault
+                    .help("write \"gpus:TYPE\", \"gres:NAME\" or \"licenses:NAME\", with one name");
+            }
+            (key, _) if key.contains(':') => {
+                let name = key.split_once(':').unwrap_or_default().1;
+                let keys = Family::ALL.map(|it| format!("{}:{name}", it.key()));
+                fault.suggest(key, &keys.each_ref().map(String::as_str));
+            }
             (key, Value::Table(inner)) if !has_soft_or_hard(inner) => {
                 fault.help(format!("put a name with a dot in quotes: \"first.{key}\""));
             }
-            (key, _) => fault.suggest(key, &[&Limit::ALL.map(Limit::key), others].concat()),
+            (key, _) => {
+                let keys = Limit::keys();
+                let keys = keys.iter().map(String::as_str).chain(others.iter().copied());
+                fault.suggest(key, &keys.collect::<Vec<_>>());
+            }
         }
     }
 
