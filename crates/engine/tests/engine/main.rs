@@ -1,5 +1,6 @@
 //! The engine with no Slurm: a small scheduler and a clock stand in for it.
 
+mod conversion;
 mod fitting;
 mod properties;
 mod soft_limits;

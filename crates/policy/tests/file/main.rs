@@ -1,7 +1,6 @@
 //! Policy files, from their text to the policy or the faults.
 
 mod amounts;
-mod conversion;
 mod documents;
 mod formats;
 mod json;
