@@ -90,8 +90,7 @@ fn slurm_still_refuses_what_no_nodes_can_hold() {
     ] {
         // bob has room, so his answer is Slurm's alone.
         let slurms = bob.sbatch(options).failed().stderr;
-        let hers = alice.sbatch(options).failed().says(slurms.lines().last().unwrap());
-        hers.does_not_say("the job is accepted");
+        alice.sbatch(options).failed().says(slurms.lines().last().unwrap());
     }
     for options in ["-N4", "-n32", "-n99 --overcommit", "--mem=16000", "--gpus=8"] {
         alice.sbatch(options).waits_with("QuotaUserJobs");

@@ -89,8 +89,9 @@ fn job_ids_wrap_at_max_job_id() {
     use_up(2);
     let alice = AtTheLimit::on(&cluster);
     use_up(7);
-    let jobs = [(); 4].map(|()| carol.sbatch("").accepted());
-    assert_eq!(jobs.each_ref().map(|job| &job.id), ["12", "1", "2", "5"]);
+    let mut jobs = vec![carol.sbatch("").runs()];
+    jobs.extend((0..3).map(|_| carol.sbatch("").accepted()));
+    assert_eq!(jobs.iter().map(|job| &job.id).collect::<Vec<_>>(), ["12", "1", "2", "5"]);
     alice.is_intact();
 
     for (done, job) in jobs.iter().enumerate() {
