@@ -33,6 +33,7 @@ fn notices_can_be_turned_off() {
 fn the_next_free_node_goes_to_the_waiting_user(priority: &str, as_array: bool) {
     let cluster = Cluster::builder()
         .conf(&format!("PriorityType=priority/{priority}"))
+        .partitions(&["batch Nodes=ALL Default=YES DefaultTime=60"])
         .policy(SOFT_2_HARD_4)
         .start();
     let [alice, bob] = ["alice", "bob"].map(|name| cluster.user(name));
@@ -45,6 +46,8 @@ fn the_next_free_node_goes_to_the_waiting_user(priority: &str, as_array: bool) {
     cluster.wait_until("four run", || cluster.count("RUNNING") == 4);
 
     let waiting = bob.sbatch(WHOLE_NODE).accepted();
+    // Backfill expects her jobs to use their whole hour, and one of them does not.
+    cluster.wait_until("backfill has planned his job", || waiting.field("StartTime") != "Unknown");
     six[0].finish();
     waiting.wait_for_state("RUNNING");
     six[4].wait_for_reason("QuotaUserJobsSoft");
