@@ -2,6 +2,7 @@
 //! `make e2e ONLY=name` runs some of them.
 
 mod arrays;
+mod attaching;
 mod backfill_pauses;
 mod blocking;
 mod borrowing;
@@ -26,10 +27,12 @@ mod slurm_events;
 mod spank;
 mod squota_changes;
 mod squota_reports;
+mod starting;
 mod storm;
 mod turns;
 mod untrusted;
 mod updates;
+mod upgrade;
 
 use quota_sandbox::{Builder, Cluster, slurm_version};
 

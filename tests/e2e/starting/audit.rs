@@ -1,0 +1,63 @@
+//! Under `audit` the log says what the limits would have done, and no job is changed.
+
+use quota_sandbox::{Cluster, Job};
+
+use super::{blocked, holding, running, settles_at};
+
+fn audit(limits: &str) -> String {
+    format!("on_limit = 'audit'\n{limits}")
+}
+
+#[track_caller]
+fn logs(cluster: &Cluster, job: &Job, verdict: &str) {
+    cluster.controller().wait_for_log(&format!("quota: audit: job {job} would have {verdict}"));
+}
+
+#[test]
+fn the_log_names_each_job_that_would_have_waited_or_been_refused() {
+    let cluster = Cluster::with_policy(&audit("[user.'*']\njobs = 1\n[user.bob]\ncpus = 4"));
+    let alice = cluster.user("alice");
+    let within = running(&alice, "");
+    let over = running(&alice, "");
+    let too_large = running(&cluster.user("bob"), "-n5");
+
+    logs(&cluster, &over, "been refused: QuotaUserJobs");
+    logs(&cluster, &over, "waited: QuotaUserJobs");
+    logs(&cluster, &too_large, "been refused: QuotaUserCpus");
+    assert!(!cluster.log().contains(&format!("audit: job {within} ")), "{}", cluster.report());
+}
+
+#[test]
+fn the_log_names_each_array_task_that_would_have_waited() {
+    let cluster = Cluster::with_policy(&audit("[user.'*']\njobs = 2"));
+    let array = cluster.user("alice").sbatch("--array=1-5").accepted();
+    settles_at(&cluster, &[("alice", 5)]);
+
+    (3..=5).for_each(|index| logs(&cluster, &array.task(index), "waited: QuotaUserJobs"));
+    assert_eq!(cluster.log().matches("quota: audit: job").count(), 3, "{}", cluster.report());
+}
+
+#[test]
+fn no_range_or_time_is_cut_and_no_job_is_steered() {
+    let limits = "[user.alice]\nnodes = 1\ncpu_seconds = '8m'\n[user.bob]\ncpus = 12";
+    let cluster = Cluster::builder().nodes(super::TWO_SIZES).policy(&audit(limits)).start();
+
+    let open = running(&cluster.user("alice"), "-N1-2 -t20 --time-min=1");
+    let fields = ["NumNodes", "TimeLimit", "AdminComment"].map(|name| open.field(name));
+    assert_eq!(fields, ["2", "00:20:00", ""]);
+    open.finish();
+    assert_eq!(running(&cluster.user("bob"), "--exclusive -N1").field("NodeList"), "n1");
+}
+
+#[test]
+fn switching_to_audit_unblocks_every_job() {
+    const ONE_JOB: &str = "[user.'*']\njobs = 1";
+    let cluster = holding(ONE_JOB).start();
+    let alice = cluster.user("alice");
+    running(&alice, "");
+    let jobs = [(); 6].map(|()| blocked(&alice, "", "QuotaUserJobs"));
+
+    cluster.set_policy(&audit(ONE_JOB));
+    settles_at(&cluster, &[("alice", 7)]);
+    logs(&cluster, &jobs[5], "waited: QuotaUserJobs");
+}

@@ -1,0 +1,95 @@
+//! What the user left open, a node range or a time, is cut to the room.
+
+use quota_sandbox::{Cluster, Job};
+
+use super::{blocked, holding, let_slurm_schedule, requeue, running, stays_blocked};
+
+const EIGHT_MINUTES: &str = "[partition.batch]\njob.cpu_seconds = '8m'";
+
+/// Asserts the time limit that a job keeps: backfill raises one again after it has started the job.
+#[track_caller]
+fn runs_for(cluster: &Cluster, job: &Job, time: &str) {
+    job.wait_for_state("RUNNING");
+    let_slurm_schedule(cluster);
+    assert_eq!(job.field("TimeLimit"), time, "{}", cluster.report());
+}
+
+/// Leaves `n4` idle behind a job that waits for every node, where only backfill starts others.
+#[track_caller]
+fn stall_the_main_scheduler(cluster: &Cluster) {
+    let bob = cluster.user("bob");
+    running(&bob, "-p gpu -w n[1-3] --exclusive -t60");
+    bob.sbatch("-p gpu -N4 --exclusive -t60").accepted().wait_for_reason("Resources");
+}
+
+#[test]
+fn time_min_lets_the_time_be_cut_to_the_limit() {
+    let cluster = holding("[job]\ncpu_seconds = '8m'").start();
+    let alice = cluster.user("alice");
+    alice.sbatch("-t20").refused("QuotaJobCpuSeconds").says("too large");
+    alice.sbatch("-t20 --time-min=9").refused("QuotaJobCpuSeconds").says("too large");
+
+    runs_for(&cluster, &alice.sbatch("-t20 --time-min=5").accepted(), "00:08:00");
+    runs_for(&cluster, &alice.sbatch("-n2 -t20 --time-min=3").accepted(), "00:04:00");
+}
+
+#[test]
+fn the_time_stays_cut_when_backfill_starts_the_job() {
+    let cluster = holding(EIGHT_MINUTES).start();
+    stall_the_main_scheduler(&cluster);
+    let job = cluster.user("alice").sbatch("-t20 --time-min=5").accepted();
+
+    runs_for(&cluster, &job, "00:08:00");
+    assert_eq!(job.field("Scheduler"), "Backfill");
+}
+
+#[test]
+fn the_time_is_cut_to_what_running_jobs_leave_but_not_below_time_min() {
+    let cluster = holding("[user.alice]\ncpu_seconds = '30m'").start();
+    let alice = cluster.user("alice");
+    running(&alice, "-t20");
+
+    let cut = running(&alice, "-t20 --time-min=5");
+    assert!(["00:10:00", "00:11:00"].contains(&&*cut.field("TimeLimit")), "{}", cluster.report());
+    let last = alice.sbatch("-t20 --time-min=5").accepted();
+    stays_blocked(&cluster, &last, "QuotaUserCpuSeconds");
+    assert_eq!(last.field("TimeLimit"), "00:20:00");
+}
+
+#[test]
+fn a_node_range_is_cut_to_the_room_and_is_whole_again_after_a_requeue() {
+    let cluster = holding("[user.alice]\nnodes = 3").start();
+    let alice = cluster.user("alice");
+    let other = running(&alice, "-N2 --exclusive");
+    let job = running(&alice, "-N1-4");
+    assert_eq!(job.field("NumNodes"), "1");
+    cluster.wait_until("the marker is gone", || job.field("AdminComment").is_empty());
+
+    other.finish();
+    requeue(&cluster, &alice, &job);
+    assert_eq!(job.wait_for_state("RUNNING").field("NumNodes"), "3");
+}
+
+#[test]
+fn a_range_of_whole_nodes_is_cut_to_a_limit_on_cpus_and_never_below_its_minimum() {
+    let cluster = holding("[user.alice]\ncpus = 28").start();
+    let alice = cluster.user("alice");
+    let first = running(&alice, "-N1-4 --exclusive");
+    assert_eq!(first.field("NumCPUs"), "24");
+
+    let second = blocked(&alice, "-N2-4 --exclusive", "QuotaUserCpus");
+    assert_eq!(second.field("NumNodes"), "2-4");
+    first.finish();
+    assert_eq!(second.wait_for_state("RUNNING").field("NumCPUs"), "24");
+}
+
+#[test]
+fn a_node_range_is_cut_when_backfill_starts_the_job() {
+    let cluster = holding("[user.alice]\nnodes = 2").start();
+    let bob = cluster.user("bob");
+    running(&bob, "-w n1 --exclusive -t60");
+    bob.sbatch("-N4 --exclusive -t60").accepted().wait_for_reason("Resources");
+
+    let job = running(&cluster.user("alice"), "-N1-3 -t5");
+    assert_eq!(["NumNodes", "Scheduler"].map(|name| job.field(name)), ["2", "Backfill"]);
+}

@@ -1,0 +1,132 @@
+//! Heterogeneous jobs, partition lists, `srun`, `salloc` and `scrontab` keep every limit.
+
+use quota_sandbox::Cluster;
+
+use super::{STOPPED, TWO_SIZES, blocked, holding, running, settles_at, stays_blocked};
+
+/// Two partitions with no node in common, where alice may run one job in each.
+fn short_and_long() -> Cluster {
+    holding(
+        "[[rule]]\npartition = ['short', 'long']\nusers = ['alice']\njobs = 1
+         [[rule]]\npartition = ['short', 'long']\nusers = ['*']",
+    )
+    .partitions(&["short Nodes=n[1-2] Default=YES", "long Nodes=n[3-4]"])
+    .start()
+}
+
+#[test]
+fn a_heterogeneous_job_waits_whole_though_its_first_component_fits() {
+    let cluster = holding("[user.alice]\ncpus = 8").start();
+    let alice = cluster.user("alice");
+    let first = running(&alice, "-n4");
+    let job = alice.sbatch("-n3 : -n3").accepted();
+    stays_blocked(&cluster, &job.component(0), "QuotaUserCpus");
+
+    first.finish();
+    for offset in 0..2 {
+        assert_eq!(job.component(offset).wait_for_state("RUNNING").field("Restarts"), "0");
+    }
+    assert!(!cluster.log().contains(STOPPED), "{}", cluster.report());
+}
+
+#[test]
+fn of_two_heterogeneous_jobs_that_get_nodes_together_only_one_starts() {
+    let cluster = holding("[user.alice]\ncpus = 10").start();
+    let alice = cluster.user("alice");
+    let everything = running(&cluster.user("bob"), "-N4 --exclusive");
+    let [first, second] = [(); 2].map(|()| alice.sbatch("-n3 : -n3").accepted());
+
+    everything.finish();
+    stays_blocked(&cluster, &second.component(0), "QuotaUserCpus");
+    assert_eq!(first.component(1).state(), "RUNNING");
+    first.cancel();
+    second.component(1).wait_for_state("RUNNING");
+    assert_eq!(second.component(0).field("Restarts"), "0");
+}
+
+#[test]
+fn a_later_component_is_steered_to_the_node_that_the_earlier_one_leaves_room_for() {
+    let nodes = [&[(1, "CPUs=2 RealMemory=4000")], TWO_SIZES].concat();
+    let cluster = holding("[user.alice]\ncpus = 17").nodes(&nodes).start();
+    let job = cluster.user("alice").sbatch("-n2 -w n1 : --exclusive -N1 -n4").accepted();
+
+    assert_eq!(job.component(1).wait_for_state("RUNNING").field("NodeList"), "n3");
+    assert_eq!(job.component(0).field("Restarts"), "0");
+}
+
+#[test]
+fn a_job_with_two_partitions_is_blocked_only_when_both_are() {
+    let cluster = short_and_long();
+    let alice = cluster.user("alice");
+    running(&alice, "-p short");
+    let second = running(&alice, "-p short,long");
+    assert_eq!(second.field("Partition"), "long");
+
+    let third = blocked(&alice, "-p short,long", "QuotaUserJobs");
+    assert_eq!(third.field("Partition"), "short,long");
+    second.finish();
+    assert_eq!(third.wait_for_state("RUNNING").field("Partition"), "long");
+}
+
+#[test]
+fn a_job_does_not_start_in_an_idle_partition_that_it_does_not_fit() {
+    let cluster = short_and_long();
+    let alice = cluster.user("alice");
+    running(&alice, "-p short");
+    let all_of_long = running(&cluster.user("bob"), "-p long -N2 --exclusive");
+    let job = alice.sbatch("-p short,long").accepted();
+    settles_at(&cluster, &[("alice", 1)]);
+
+    all_of_long.finish();
+    assert_eq!(job.wait_for_state("RUNNING").field("Partition"), "long");
+}
+
+#[test]
+fn srun_and_salloc_wait_their_turn_and_then_count() {
+    let cluster = holding("[user.alice]\njobs = 1").start();
+    let alice = cluster.user("alice");
+    let first = running(&alice, "");
+    let srun = alice.start("srun until-told");
+    srun.job().wait_for_reason("QuotaUserJobs");
+    let salloc = alice.start("salloc until-told");
+    salloc.job().wait_for_reason("QuotaUserJobs");
+    alice.srun("--immediate").refused("QuotaUserJobs");
+
+    first.finish();
+    srun.job().wait_for_state("RUNNING");
+    stays_blocked(&cluster, &salloc.job(), "QuotaUserJobs");
+    srun.job().finish();
+    srun.wait().succeeded();
+
+    salloc.job().wait_for_state("RUNNING");
+    let last = blocked(&alice, "", "QuotaUserJobs");
+    salloc.job().finish();
+    salloc.wait().succeeded();
+    last.wait_for_state("RUNNING");
+}
+
+#[test]
+#[cfg_attr(not(slurm_23_02), ignore = "Debian 12 does not package scrontab")]
+fn a_scrontab_entry_counts_only_while_it_runs_and_waits_its_turn_each_time() {
+    let cluster = holding("[user.alice]\njobs = 1").conf("ScronParameters=enable").start();
+    let alice = cluster.user("alice");
+    let (work, script) = (cluster.path("work"), cluster.path("bin/until-told"));
+    let command = format!("QUOTA_SANDBOX={} {}", cluster.dir().display(), script.display());
+    cluster.write("work/crontab", &format!("#SCRON -D {}\n@yearly {command}\n", work.display()));
+    alice.run("scrontab crontab").succeeded();
+    let entry = cluster.job(&cluster.queue()[0].id);
+
+    for _ in 0..2 {
+        let other = running(&alice, "");
+        cluster.admin().scontrol(&format!("update job={entry} StartTime=now")).succeeded();
+        stays_blocked(&cluster, &entry, "QuotaUserJobs");
+        other.finish();
+        entry.wait_for_state("RUNNING");
+
+        let next = blocked(&alice, "", "QuotaUserJobs");
+        cluster.write(&format!("told/{entry}"), "");
+        entry.wait_for_state("PENDING");
+        std::fs::remove_file(cluster.path(&format!("told/{entry}"))).unwrap();
+        next.finish();
+    }
+}
