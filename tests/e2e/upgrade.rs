@@ -62,13 +62,13 @@ impl<'c> Jobs<'c> {
     }
 
     /// What 0.1.0 does to each job, as `scontrol update` spells it, and the comment that it leaves.
-    /// `$P` is the priority that the job had.
+    /// `$P` is the job's priority but for the hold.
     fn restraints(&self) -> [(&Job<'c>, &'static str, &'static str); 7] {
         [
             (&self.held, "Priority=0", "[quota:1 held priority=$P]"),
             (&self.commented, "Priority=0", "ticket 7 [quota:1 held priority=$P]"),
-            (&self.held_by_owner, "Priority=0", "[quota:1 held person=user]"),
-            (&self.held_by_admin, "Priority=0", "[quota:1 held person=admin]"),
+            (&self.held_by_owner, "Priority=0", "[quota:1 held person=user priority=$P]"),
+            (&self.held_by_admin, "Priority=0", "[quota:1 held person=admin priority=$P]"),
             (&self.own_throttle, "ArrayTaskThrottle=2", "[quota:1 throttle=5]"),
             (&self.no_throttle, "ArrayTaskThrottle=2", "[quota:1 throttle=0]"),
             (&self.ranged, "NumNodes=1-2", "[quota:1 nodes=4]"),
@@ -134,8 +134,10 @@ impl<'c> Jobs<'c> {
 fn from_the_state_that_the_release_leaves() {
     let cluster = Cluster::builder().plugin(false).start();
     let jobs = Jobs::submit(&cluster);
+    let mut priority: u32 = jobs.first.field("Priority").parse().unwrap();
     for (job, restraint, comment) in jobs.restraints() {
-        let comment = comment.replace("$P", &job.field("Priority"));
+        priority = (priority - 1).max(1);
+        let comment = comment.replace("$P", &priority.to_string());
         for setting in [restraint, &format!("AdminComment='{comment}'")] {
             cluster.admin().scontrol(&format!("update job={job} {setting}")).succeeded();
         }
@@ -155,7 +157,7 @@ fn from_the_released_plugin() {
     let jobs = Jobs::submit(&cluster);
     // This keeps the other test's imitation honest.
     for (job, _, comment) in jobs.restraints() {
-        let start = comment.split("$P").next().unwrap().trim_end_matches(']');
+        let start = comment.split("$P").next().unwrap();
         let what = format!("job {job} is marked {comment}");
         cluster.wait_until(&what, || job.field("AdminComment").starts_with(start));
     }

@@ -72,7 +72,7 @@ fn a_job_whose_stage_in_fails_stays_held_and_takes_no_room() {
     running(&cluster.user("alice"), "").finish();
     let_slurm_schedule(&cluster);
     assert_eq!(job.field("Priority"), "0");
-    assert!(job.reason().contains("no input"), "{}", cluster.report());
+    assert!(job.field("SystemComment").contains("no input"), "{}", cluster.report());
 }
 
 #[test]

@@ -6,7 +6,7 @@ mod installing;
 
 use quota_sandbox::{Builder, Cluster};
 
-use crate::starting::{blocked, holding, running, running_jobs, settles_at};
+use crate::starting::{blocked, holding, running, running_jobs};
 
 const ONE_JOB_EACH: &str = "[user.'*']\njobs = 1";
 
@@ -18,7 +18,8 @@ fn small_cluster() -> Builder {
 /// taking turns. It needs an empty queue, and leaves one.
 #[track_caller]
 fn the_limit_holds_across(cluster: &Cluster, event: impl FnOnce()) {
-    let [alice, bob, carol] = ["alice", "bob", "carol"].map(|name| cluster.user(name));
+    let [alice, bob, carol, dave] =
+        ["alice", "bob", "carol", "dave"].map(|name| cluster.user(name));
     let logged = cluster.completion_log().len();
     let first = running(&alice, "");
     let next = blocked(&alice, "--array=1-3", "QuotaUserJobs");
@@ -26,13 +27,20 @@ fn the_limit_holds_across(cluster: &Cluster, event: impl FnOnce()) {
     for seconds in 1..=4 {
         bob.sbatch(&format!("--array=1-2 --begin=now+{seconds}")).accepted();
     }
+    let last = dave.sbatch("--begin=now+5").accepted();
 
     event();
     carol.sbatch("--array=1-3").accepted();
     assert_eq!(first.state(), "RUNNING");
     first.finish();
-    settles_at(cluster, &[("alice", 1), ("bob", 1), ("carol", 1)]);
-    assert_eq!(running_jobs(cluster, "alice")[0].id, next.task(1).id);
+    next.task(1).wait_for_state("RUNNING");
+    // Slurm has been through all the others by the time that it starts this one.
+    last.wait_for_state("RUNNING");
+    for user in ["alice", "bob", "carol"] {
+        let what = format!("a job of {user} runs");
+        cluster.wait_until(&what, || !running_jobs(cluster, user).is_empty());
+        assert_eq!(running_jobs(cluster, user).len(), 1, "{}", cluster.report());
+    }
 
     // Nor has any other job run and gone.
     let ended = &cluster.completion_log()[logged..];
@@ -59,7 +67,8 @@ fn list_the_plugin(cluster: &Cluster, listed: bool) {
 /// What `scontrol show config` and `scontrol write config` say of the settings that attaching borrows.
 #[track_caller]
 fn borrowed_settings(cluster: &Cluster) -> Vec<String> {
-    let both = "scontrol write config written.conf && scontrol show config && cat written.conf";
+    let both =
+        "scontrol show config && scontrol write config written && cat written.* && rm written.*";
     let output = cluster.admin().run(both).succeeded();
     let borrowed =
         |line: &&str| ["BurstBufferType", "PluginDir"].iter().any(|it| line.starts_with(it));

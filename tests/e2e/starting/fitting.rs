@@ -2,9 +2,10 @@
 
 use quota_sandbox::{Cluster, Job};
 
-use super::{blocked, holding, let_slurm_schedule, requeue, running, stays_blocked};
-
-const EIGHT_MINUTES: &str = "[partition.batch]\njob.cpu_seconds = '8m'";
+use super::{
+    NO_BACKFILL, blocked, holding, let_slurm_schedule, requeue, running, stall_the_main_scheduler,
+    stays_blocked,
+};
 
 /// Asserts the time limit that a job keeps: backfill raises one again after it has started the job.
 #[track_caller]
@@ -14,17 +15,9 @@ fn runs_for(cluster: &Cluster, job: &Job, time: &str) {
     assert_eq!(job.field("TimeLimit"), time, "{}", cluster.report());
 }
 
-/// Leaves `n4` idle behind a job that waits for every node, where only backfill starts others.
-#[track_caller]
-fn stall_the_main_scheduler(cluster: &Cluster) {
-    let bob = cluster.user("bob");
-    running(&bob, "-p gpu -w n[1-3] --exclusive -t60");
-    bob.sbatch("-p gpu -N4 --exclusive -t60").accepted().wait_for_reason("Resources");
-}
-
 #[test]
 fn time_min_lets_the_time_be_cut_to_the_limit() {
-    let cluster = holding("[job]\ncpu_seconds = '8m'").start();
+    let cluster = holding("[job]\ncpu_seconds = '8m'").conf(NO_BACKFILL).start();
     let alice = cluster.user("alice");
     alice.sbatch("-t20").refused("QuotaJobCpuSeconds").says("too large");
     alice.sbatch("-t20 --time-min=9").refused("QuotaJobCpuSeconds").says("too large");
@@ -35,8 +28,8 @@ fn time_min_lets_the_time_be_cut_to_the_limit() {
 
 #[test]
 fn the_time_stays_cut_when_backfill_starts_the_job() {
-    let cluster = holding(EIGHT_MINUTES).start();
-    stall_the_main_scheduler(&cluster);
+    let cluster = holding("[user.alice]\ncpu_seconds = '8m'").start();
+    stall_the_main_scheduler(&cluster, "n1");
     let job = cluster.user("alice").sbatch("-t20 --time-min=5").accepted();
 
     runs_for(&cluster, &job, "00:08:00");
@@ -58,7 +51,7 @@ fn the_time_is_cut_to_what_running_jobs_leave_but_not_below_time_min() {
 
 #[test]
 fn a_node_range_is_cut_to_the_room_and_is_whole_again_after_a_requeue() {
-    let cluster = holding("[user.alice]\nnodes = 3").start();
+    let cluster = holding("[user.alice]\nnodes = 3").conf(NO_BACKFILL).start();
     let alice = cluster.user("alice");
     let other = running(&alice, "-N2 --exclusive");
     let job = running(&alice, "-N1-4");
@@ -86,9 +79,7 @@ fn a_range_of_whole_nodes_is_cut_to_a_limit_on_cpus_and_never_below_its_minimum(
 #[test]
 fn a_node_range_is_cut_when_backfill_starts_the_job() {
     let cluster = holding("[user.alice]\nnodes = 2").start();
-    let bob = cluster.user("bob");
-    running(&bob, "-w n1 --exclusive -t60");
-    bob.sbatch("-N4 --exclusive -t60").accepted().wait_for_reason("Resources");
+    stall_the_main_scheduler(&cluster, "n1");
 
     let job = running(&cluster.user("alice"), "-N1-3 -t5");
     assert_eq!(["NumNodes", "Scheduler"].map(|name| job.field(name)), ["2", "Backfill"]);

@@ -26,6 +26,9 @@ pub fn holding(limits: &str) -> Builder {
     crate::with_main_scheduler().policy(&format!("on_limit = 'hold'\n{limits}"))
 }
 
+/// Backfill, which is on by default, often gets to a job first.
+const NO_BACKFILL: &str = "SchedulerType=sched/builtin";
+
 /// Submits a job, and waits until it runs.
 #[track_caller]
 pub fn running<'c>(user: &User<'c>, options: &str) -> Job<'c> {
@@ -97,4 +100,12 @@ fn requeue(cluster: &Cluster, owner: &User, job: &Job) {
 #[track_caller]
 fn drain(cluster: &Cluster, nodes: &str) {
     cluster.admin().scontrol(&format!("update node={nodes} state=drain reason=repair")).succeeded();
+}
+
+/// Has a job wait an hour for `node`. The main scheduler stops there, so only backfill starts others.
+#[track_caller]
+fn stall_the_main_scheduler(cluster: &Cluster, node: &str) {
+    let (bob, options) = (cluster.user("bob"), format!("-w {node} --exclusive -t60"));
+    running(&bob, &options);
+    bob.sbatch(&options).accepted().wait_for_reason("Resources");
 }

@@ -2,7 +2,7 @@
 
 use quota_sandbox::{Cluster, Job};
 
-use super::{STOPPED, TWO_SIZES, holding, let_slurm_schedule, running, stays_blocked};
+use super::{NO_BACKFILL, STOPPED, TWO_SIZES, holding, let_slurm_schedule, running, stays_blocked};
 
 /// Two tasks of three CPUs: three cores on one node, and four if they are spread over two.
 const TWO_TASKS: &str = "-n2 -c3";
@@ -46,7 +46,7 @@ fn a_refusal_says_that_it_counts_whole_nodes() {
 
 #[test]
 fn an_exclusive_job_is_steered_to_the_node_that_fits() {
-    let cluster = holding("[user.alice]\ncpus = 12").nodes(TWO_SIZES).start();
+    let cluster = holding("[user.alice]\ncpus = 12").nodes(TWO_SIZES).conf(NO_BACKFILL).start();
     let unlimited = running(&cluster.user("bob"), "--exclusive -N1");
     assert_eq!(unlimited.field("NodeList"), "n1");
     unlimited.finish();
@@ -56,6 +56,16 @@ fn an_exclusive_job_is_steered_to_the_node_that_fits() {
     assert_eq!(job.field("ExcNodeList"), "(null)");
     job.finish();
     cluster.user("alice").run("srun --exclusive -N1 printenv SLURM_JOB_NODELIST").says("n2");
+}
+
+#[test]
+fn backfill_is_steered_too() {
+    let nodes = [TWO_SIZES, &[(1, "CPUs=8 RealMemory=16000")]].concat();
+    let cluster = holding("[user.alice]\ncpus = 12").nodes(&nodes).start();
+    super::stall_the_main_scheduler(&cluster, "n3");
+
+    let job = running(&cluster.user("alice"), "--exclusive -N1 -t5");
+    assert_eq!(["NodeList", "Scheduler"].map(|name| job.field(name)), ["n2", "Backfill"]);
 }
 
 #[test]
