@@ -4,7 +4,7 @@ use std::fs;
 
 use quota_sandbox::{Cluster, Job, built};
 
-use crate::starting::{running, settles_at, stays_blocked};
+use crate::starting::{settles_at, stays_blocked};
 
 const POLICY: &str = "on_limit = 'hold'
 [user.alice]
@@ -44,7 +44,7 @@ impl<'c> Jobs<'c> {
         };
         let jobs = Self {
             cluster,
-            first: running(&cluster.user("alice"), ""),
+            first: cluster.user("alice").sbatch("").runs(),
             held: later("alice", ""),
             commented: later("alice", ""),
             held_by_owner: later("alice", "--hold"),

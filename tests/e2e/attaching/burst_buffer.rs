@@ -3,7 +3,7 @@
 use quota_sandbox::{Builder, Cluster, Job};
 
 use super::{borrowed_settings, list_the_plugin, small_cluster, take_over, the_limit_holds_across};
-use crate::starting::{blocked, let_slurm_schedule, running, stays_blocked};
+use crate::starting::{let_slurm_schedule, stays_blocked};
 
 const EVERY_STEP: &str = "setup\ndata_in\npre_run\npost_run\ndata_out\nteardown\n";
 
@@ -50,13 +50,13 @@ fn a_job_stages_in_and_out_and_its_buffer_is_shown_and_accounted() {
 fn a_job_with_a_buffer_waits_for_its_limit_and_then_counts() {
     let cluster = with_lua().start();
     let alice = cluster.user("alice");
-    let first = running(&alice, "");
+    let first = alice.sbatch("").runs();
     let job = staged(&cluster);
     stays_blocked(&cluster, &job, "QuotaUserJobs");
 
     first.finish();
     job.wait_for_state("RUNNING");
-    let next = blocked(&alice, "", "QuotaUserJobs");
+    let next = alice.sbatch("").waits_with("QuotaUserJobs");
     goes_through_every_step(&cluster, &job);
     next.wait_for_state("RUNNING");
 }
@@ -69,7 +69,7 @@ fn a_job_whose_stage_in_fails_stays_held_and_takes_no_room() {
     let job = staged(&cluster);
     cluster.wait_until("its stage-in has failed", || job.field("Priority") == "0");
 
-    running(&cluster.user("alice"), "").finish();
+    cluster.user("alice").sbatch("").runs().finish();
     let_slurm_schedule(&cluster);
     assert_eq!(job.field("Priority"), "0");
     assert!(job.field("SystemComment").contains("no input"), "{}", cluster.report());

@@ -5,15 +5,15 @@ use std::fs;
 use super::{
     ONE_JOB_EACH, borrowed_settings, list_the_plugin, small_cluster, the_limit_holds_across,
 };
-use crate::starting::{blocked, running, settles_at, stays_blocked};
+use crate::starting::{settles_at, stays_blocked};
 
 #[test]
 fn taken_out_it_leaves_no_job_stranded_and_added_again_it_counts_them_all() {
     let cluster = small_cluster().start();
     let alice = cluster.user("alice");
-    running(&alice, "");
-    blocked(&alice, "", "QuotaUserJobs");
-    blocked(&alice, "--array=1-2", "QuotaUserJobs");
+    alice.sbatch("").runs();
+    alice.sbatch("").waits_with("QuotaUserJobs");
+    alice.sbatch("--array=1-2").waits_with("QuotaUserJobs");
 
     list_the_plugin(&cluster, false);
     if cfg!(slurm_23_11) {
@@ -21,12 +21,12 @@ fn taken_out_it_leaves_no_job_stranded_and_added_again_it_counts_them_all() {
         settles_at(&cluster, &[("alice", 1)]);
         cluster.admin().squota("release-all").succeeded();
     }
-    let unchecked = running(&alice, "");
+    let unchecked = alice.sbatch("").runs();
     settles_at(&cluster, &[("alice", 5)]);
 
     list_the_plugin(&cluster, true);
     alice.salloc("--immediate").refused("QuotaUserJobs").says("has 5 jobs active");
-    let next = blocked(&alice, "", "QuotaUserJobs");
+    let next = alice.sbatch("").waits_with("QuotaUserJobs");
     unchecked.finish();
     stays_blocked(&cluster, &next, "QuotaUserJobs");
 }
@@ -44,8 +44,8 @@ fn taken_out_and_added_twice_it_still_checks_every_start() {
 fn switching_to_audit_first_uninstalls_it_with_nothing_to_release() {
     let cluster = small_cluster().start();
     let alice = cluster.user("alice");
-    let everything = running(&alice, "--exclusive");
-    let job = blocked(&alice, "--array=1-3", "QuotaUserJobs");
+    let everything = alice.sbatch("--exclusive").runs();
+    let job = alice.sbatch("--array=1-3").waits_with("QuotaUserJobs");
 
     cluster.set_policy(&format!("on_limit = 'audit'\n{ONE_JOB_EACH}"));
     job.wait_for_reason("Resources");
@@ -74,8 +74,8 @@ fn slurm_shows_and_writes_the_sites_own_configuration() {
 fn if_it_cannot_attach_submissions_are_refused_with_the_cause() {
     let cluster = small_cluster().start();
     let (controller, alice) = (cluster.controller(), cluster.user("alice"));
-    running(&alice, "");
-    blocked(&alice, "--array=1-3", "QuotaUserJobs");
+    alice.sbatch("").runs();
+    alice.sbatch("--array=1-3").waits_with("QuotaUserJobs");
 
     controller.stop();
     fs::remove_dir_all(cluster.path("state/quota.attach")).unwrap();

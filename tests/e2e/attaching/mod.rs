@@ -6,7 +6,7 @@ mod installing;
 
 use quota_sandbox::{Builder, Cluster};
 
-use crate::starting::{blocked, holding, running, running_jobs};
+use crate::starting::{holding, running_jobs};
 
 const ONE_JOB_EACH: &str = "[user.'*']\njobs = 1";
 
@@ -21,8 +21,8 @@ fn the_limit_holds_across(cluster: &Cluster, event: impl FnOnce()) {
     let [alice, bob, carol, dave] =
         ["alice", "bob", "carol", "dave"].map(|name| cluster.user(name));
     let logged = cluster.completion_log().len();
-    let first = running(&alice, "");
-    let next = blocked(&alice, "--array=1-3", "QuotaUserJobs");
+    let first = alice.sbatch("").runs();
+    let next = alice.sbatch("--array=1-3").waits_with("QuotaUserJobs");
     // These are not blocked beforehand, so only the check at their start keeps them apart.
     for seconds in 1..=4 {
         bob.sbatch(&format!("--array=1-2 --begin=now+{seconds}")).accepted();

@@ -2,7 +2,7 @@
 
 use quota_sandbox::{Cluster, Job};
 
-use super::{blocked, holding, running, settles_at};
+use super::{holding, settles_at};
 
 fn audit(limits: &str) -> String {
     format!("on_limit = 'audit'\n{limits}")
@@ -17,9 +17,9 @@ fn logs(cluster: &Cluster, job: &Job, verdict: &str) {
 fn the_log_names_each_job_that_would_have_waited_or_been_refused() {
     let cluster = Cluster::with_policy(&audit("[user.'*']\njobs = 1\n[user.bob]\ncpus = 4"));
     let alice = cluster.user("alice");
-    let within = running(&alice, "");
-    let over = running(&alice, "");
-    let too_large = running(&cluster.user("bob"), "-n5");
+    let within = alice.sbatch("").runs();
+    let over = alice.sbatch("").runs();
+    let too_large = cluster.user("bob").sbatch("-n5").runs();
 
     logs(&cluster, &over, "been refused: QuotaUserJobs");
     logs(&cluster, &over, "waited: QuotaUserJobs");
@@ -42,11 +42,11 @@ fn no_range_or_time_is_cut_and_no_job_is_steered() {
     let limits = "[user.alice]\nnodes = 1\ncpu_seconds = '8m'\n[user.bob]\ncpus = 12";
     let cluster = Cluster::builder().nodes(super::TWO_SIZES).policy(&audit(limits)).start();
 
-    let open = running(&cluster.user("alice"), "-N1-2 -t20 --time-min=1");
+    let open = cluster.user("alice").sbatch("-N1-2 -t20 --time-min=1").runs();
     let fields = ["NumNodes", "TimeLimit", "AdminComment"].map(|name| open.field(name));
     assert_eq!(fields, ["2", "00:20:00", ""]);
     open.finish();
-    assert_eq!(running(&cluster.user("bob"), "--exclusive -N1").field("NodeList"), "n1");
+    assert_eq!(cluster.user("bob").sbatch("--exclusive -N1").runs().field("NodeList"), "n1");
 }
 
 #[test]
@@ -54,8 +54,8 @@ fn switching_to_audit_unblocks_every_job() {
     const ONE_JOB: &str = "[user.'*']\njobs = 1";
     let cluster = holding(ONE_JOB).start();
     let alice = cluster.user("alice");
-    running(&alice, "");
-    let jobs = [(); 6].map(|()| blocked(&alice, "", "QuotaUserJobs"));
+    alice.sbatch("").runs();
+    let jobs = [(); 6].map(|()| alice.sbatch("").waits_with("QuotaUserJobs"));
 
     cluster.set_policy(&audit(ONE_JOB));
     settles_at(&cluster, &[("alice", 7)]);

@@ -1,6 +1,6 @@
 //! A blocked job is an ordinary pending job that the schedulers skip.
 
-use super::{blocked, holding, let_slurm_schedule, running, stays_blocked};
+use super::{holding, let_slurm_schedule, stays_blocked};
 
 const ONE_JOB: &str = "[user.alice]\njobs = 1";
 
@@ -8,7 +8,7 @@ const ONE_JOB: &str = "[user.alice]\njobs = 1";
 fn it_keeps_its_priority_its_age_and_all_that_was_submitted() {
     let cluster = holding("[user.alice]\njobs = 2").start();
     let (admin, alice) = (cluster.admin(), cluster.user("alice"));
-    let first = running(&alice, "-N4 --exclusive");
+    let first = alice.sbatch("-N4 --exclusive").runs();
     let job = alice.sbatch("--array=1-9%4 -p batch,gpu").accepted();
     admin.scontrol(&format!("update job={job} AdminComment='ticket 7'")).succeeded();
     let_slurm_schedule(&cluster);
@@ -32,8 +32,8 @@ fn it_keeps_its_priority_its_age_and_all_that_was_submitted() {
 fn its_owner_can_hold_and_release_it_and_that_lifts_no_limit() {
     let cluster = holding(ONE_JOB).start();
     let alice = cluster.user("alice");
-    let first = running(&alice, "");
-    let [job, younger] = [(); 2].map(|()| blocked(&alice, "", "QuotaUserJobs"));
+    let first = alice.sbatch("").runs();
+    let [job, younger] = [(); 2].map(|()| alice.sbatch("").waits_with("QuotaUserJobs"));
 
     alice.scontrol(&format!("release {job}")).succeeded();
     stays_blocked(&cluster, &job, "QuotaUserJobs");
@@ -53,8 +53,8 @@ fn its_owner_can_hold_and_release_it_and_that_lifts_no_limit() {
 fn an_operators_release_lets_it_pass_once_and_it_counts() {
     let cluster = holding(ONE_JOB).start();
     let alice = cluster.user("alice");
-    let first = running(&alice, "");
-    let [job, next] = [(); 2].map(|()| blocked(&alice, "", "QuotaUserJobs"));
+    let first = alice.sbatch("").runs();
+    let [job, next] = [(); 2].map(|()| alice.sbatch("").waits_with("QuotaUserJobs"));
 
     cluster.controller().expect_log(&format!("lets job {job} pass"), || {
         cluster.admin().scontrol(&format!("release {job}")).succeeded();
@@ -72,7 +72,7 @@ fn an_operators_release_lets_it_pass_once_and_it_counts() {
 fn a_job_that_slurm_could_not_start_anyway_shows_slurms_reason() {
     let cluster = holding(ONE_JOB).start();
     let alice = cluster.user("alice");
-    let first = running(&alice, "");
+    let first = alice.sbatch("").runs();
     let dependent = alice.sbatch(&format!("-d afternotok:{first}")).accepted();
     let [later, held] = ["--begin=now+1hour", "--hold"].map(|it| alice.sbatch(it).accepted());
 

@@ -3,8 +3,7 @@
 use quota_sandbox::{Cluster, Job};
 
 use super::{
-    NO_BACKFILL, blocked, holding, let_slurm_schedule, requeue, running, stall_the_main_scheduler,
-    stays_blocked,
+    NO_BACKFILL, holding, let_slurm_schedule, requeue, stall_the_main_scheduler, stays_blocked,
 };
 
 /// Asserts the time limit that a job keeps: backfill raises one again after it has started the job.
@@ -40,9 +39,9 @@ fn the_time_stays_cut_when_backfill_starts_the_job() {
 fn the_time_is_cut_to_what_running_jobs_leave_but_not_below_time_min() {
     let cluster = holding("[user.alice]\ncpu_seconds = '30m'").start();
     let alice = cluster.user("alice");
-    running(&alice, "-t20");
+    alice.sbatch("-t20").runs();
 
-    let cut = running(&alice, "-t20 --time-min=5");
+    let cut = alice.sbatch("-t20 --time-min=5").runs();
     assert!(["00:10:00", "00:11:00"].contains(&&*cut.field("TimeLimit")), "{}", cluster.report());
     let last = alice.sbatch("-t20 --time-min=5").accepted();
     stays_blocked(&cluster, &last, "QuotaUserCpuSeconds");
@@ -53,8 +52,8 @@ fn the_time_is_cut_to_what_running_jobs_leave_but_not_below_time_min() {
 fn a_node_range_is_cut_to_the_room_and_is_whole_again_after_a_requeue() {
     let cluster = holding("[user.alice]\nnodes = 3").conf(NO_BACKFILL).start();
     let alice = cluster.user("alice");
-    let other = running(&alice, "-N2 --exclusive");
-    let job = running(&alice, "-N1-4");
+    let other = alice.sbatch("-N2 --exclusive").runs();
+    let job = alice.sbatch("-N1-4").runs();
     assert_eq!(job.field("NumNodes"), "1");
     cluster.wait_until("the marker is gone", || job.field("AdminComment").is_empty());
 
@@ -67,10 +66,10 @@ fn a_node_range_is_cut_to_the_room_and_is_whole_again_after_a_requeue() {
 fn a_range_of_whole_nodes_is_cut_to_a_limit_on_cpus_and_never_below_its_minimum() {
     let cluster = holding("[user.alice]\ncpus = 28").start();
     let alice = cluster.user("alice");
-    let first = running(&alice, "-N1-4 --exclusive");
+    let first = alice.sbatch("-N1-4 --exclusive").runs();
     assert_eq!(first.field("NumCPUs"), "24");
 
-    let second = blocked(&alice, "-N2-4 --exclusive", "QuotaUserCpus");
+    let second = alice.sbatch("-N2-4 --exclusive").waits_with("QuotaUserCpus");
     assert_eq!(second.field("NumNodes"), "2-4");
     first.finish();
     assert_eq!(second.wait_for_state("RUNNING").field("NumCPUs"), "24");
@@ -81,6 +80,6 @@ fn a_node_range_is_cut_when_backfill_starts_the_job() {
     let cluster = holding("[user.alice]\nnodes = 2").start();
     stall_the_main_scheduler(&cluster, "n1");
 
-    let job = running(&cluster.user("alice"), "-N1-3 -t5");
+    let job = cluster.user("alice").sbatch("-N1-3 -t5").runs();
     assert_eq!(["NumNodes", "Scheduler"].map(|name| job.field(name)), ["2", "Backfill"]);
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use quota_sandbox::Cluster;
 
-use super::{blocked, drain, holding, running, running_jobs, settles_at, stays_blocked};
+use super::{drain, holding, running_jobs, settles_at, stays_blocked};
 
 #[track_caller]
 fn plan_maintenance_in_30_minutes(cluster: &Cluster) {
@@ -16,7 +16,7 @@ fn plan_maintenance_in_30_minutes(cluster: &Cluster) {
 fn small_jobs_run_while_their_owners_large_ones_wait_for_nodes() {
     let cluster = holding("[user.alice]\njobs = 2").start();
     let alice = cluster.user("alice");
-    running(&cluster.user("bob"), "-w n[1-3] --exclusive -t60");
+    cluster.user("bob").sbatch("-w n[1-3] --exclusive -t60").runs();
     let large = [(); 2].map(|()| alice.sbatch("-N4 -t60").accepted());
 
     let small = [(); 3].map(|()| alice.sbatch("-n1 -t1").accepted());
@@ -36,9 +36,9 @@ fn a_job_that_waits_for_a_drained_node_keeps_nothing_from_a_lab_mate() {
     drain(&cluster, "n1");
     let stuck = cluster.user("alice").sbatch("-w n1 -n8").accepted();
 
-    running(&bob, "-n4");
+    bob.sbatch("-n4").runs();
     // The stuck job is over the limit from here on, and still sets nothing aside.
-    running(&bob, "-n4");
+    bob.sbatch("-n4").runs();
     assert_eq!(stuck.state(), "PENDING");
 }
 
@@ -49,9 +49,9 @@ fn a_short_job_runs_before_maintenance_behind_any_number_of_long_ones() {
     plan_maintenance_in_30_minutes(&cluster);
     alice.run("for _ in $(seq 50); do sbatch -t60 --wrap until-told || exit; done").succeeded();
 
-    let first = running(&alice, "-t1");
+    let first = alice.sbatch("-t1").runs();
     // This one is last of 51 that wait for the same place.
-    let second = blocked(&alice, "-t1", "QuotaUserJobs");
+    let second = alice.sbatch("-t1").waits_with("QuotaUserJobs");
     first.finish();
     second.wait_for_state("RUNNING");
 }
@@ -62,8 +62,8 @@ fn a_job_that_could_run_is_not_hidden_behind_many_shapes_that_slurm_passes_over(
     let alice = cluster.user("alice");
     plan_maintenance_in_30_minutes(&cluster);
     drain(&cluster, "n1");
-    running(&cluster.user("bob"), "-w n2 --exclusive -t25");
-    let first = running(&alice, "-t5");
+    cluster.user("bob").sbatch("-w n2 --exclusive -t25").runs();
+    let first = alice.sbatch("-t5").runs();
     for step in 1..=10 {
         let (long, memory) = (60 + step, 100 * step);
         for shape in [&format!("-t{long}"), "-t1 -w n1", "-t1 -w n2", "-t1 -N3"] {
@@ -71,7 +71,7 @@ fn a_job_that_could_run_is_not_hidden_behind_many_shapes_that_slurm_passes_over(
         }
     }
 
-    let last = blocked(&alice, "-t1 --mem=100", "QuotaUserJobs");
+    let last = alice.sbatch("-t1 --mem=100").waits_with("QuotaUserJobs");
     first.finish();
     last.wait_for_state("RUNNING");
 }
@@ -99,12 +99,12 @@ fn a_dependency_diamond_goes_from_step_to_step() {
 fn under_reject_a_chain_longer_than_the_limit_is_accepted_whole_and_finishes() {
     let cluster = Cluster::with_policy("[user.'*']\njobs = 2");
     let alice = cluster.user("alice");
-    let mut chain = vec![running(&alice, "")];
+    let mut chain = vec![alice.sbatch("").runs()];
     for link in 0..4 {
         chain.push(alice.sbatch(&format!("-d afterok:{}", chain[link])).accepted());
     }
     // The links that wait take no room, and a ready job does.
-    running(&alice, "");
+    alice.sbatch("").runs();
     alice.sbatch("").refused("QuotaUserJobs").says("over limit");
 
     for link in &chain {
@@ -117,7 +117,7 @@ fn under_reject_a_chain_longer_than_the_limit_is_accepted_whole_and_finishes() {
 fn under_reject_jobs_that_become_ready_together_wait_their_turn() {
     let cluster = Cluster::with_policy("[user.'*']\njobs = 2");
     let alice = cluster.user("alice");
-    let first = running(&alice, "");
+    let first = alice.sbatch("").runs();
     let next = [(); 4].map(|()| alice.sbatch(&format!("-d afterok:{first}")).accepted());
 
     first.finish();

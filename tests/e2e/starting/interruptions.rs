@@ -2,9 +2,7 @@
 
 use quota_sandbox::{Builder, Cluster, Job};
 
-use super::{
-    TWO_SIZES, blocked, holding, let_slurm_schedule, requeue, running, settles_at, stays_blocked,
-};
+use super::{TWO_SIZES, holding, let_slurm_schedule, requeue, settles_at, stays_blocked};
 
 const ONE_JOB: &str = "[user.alice]\njobs = 1";
 
@@ -17,15 +15,15 @@ fn preempting(limits: &str, mode: &str) -> Builder {
 
 /// A job of bob's that may be preempted, on the whole of a node.
 fn victim_on<'c>(cluster: &'c Cluster, node: &str) -> Job<'c> {
-    running(&cluster.user("bob"), &format!("--exclusive -w {node}"))
+    cluster.user("bob").sbatch(&format!("--exclusive -w {node}")).runs()
 }
 
 #[test]
 fn a_requeued_job_gives_up_its_place_and_waits_for_another() {
     let cluster = holding(ONE_JOB).start();
     let alice = cluster.user("alice");
-    let job = running(&alice, "");
-    let next = blocked(&alice, "", "QuotaUserJobs");
+    let job = alice.sbatch("").runs();
+    let next = alice.sbatch("").waits_with("QuotaUserJobs");
 
     requeue(&cluster, &alice, &job);
     next.wait_for_state("RUNNING");
@@ -38,8 +36,8 @@ fn a_requeued_job_gives_up_its_place_and_waits_for_another() {
 fn a_job_on_a_node_that_fails_gives_up_its_place() {
     let cluster = holding(ONE_JOB).start();
     let alice = cluster.user("alice");
-    let job = running(&alice, "");
-    let next = blocked(&alice, "", "QuotaUserJobs");
+    let job = alice.sbatch("").runs();
+    let next = alice.sbatch("").waits_with("QuotaUserJobs");
 
     let node = job.field("NodeList");
     cluster.admin().scontrol(&format!("update node={node} state=down reason=failed")).succeeded();
@@ -54,7 +52,7 @@ fn a_job_on_a_node_that_fails_gives_up_its_place() {
 fn nobody_is_preempted_for_a_job_that_is_over_its_limit() {
     let cluster = preempting(ONE_JOB, "CANCEL").start();
     let alice = cluster.user("alice");
-    let first = running(&alice, "-p high -w n1");
+    let first = alice.sbatch("-p high -w n1").runs();
     let victim = victim_on(&cluster, "n2");
     let job = alice.sbatch("-p high -w n2").accepted();
     stays_blocked(&cluster, &job, "QuotaUserJobs");
@@ -69,10 +67,10 @@ fn nobody_is_preempted_for_a_job_that_is_over_its_limit() {
 fn with_room_for_one_of_four_jobs_only_one_preempts() {
     let cluster = preempting(ONE_JOB, "CANCEL").start();
     let alice = cluster.user("alice");
-    let first = running(&alice, "-p high -w n1");
+    let first = alice.sbatch("-p high -w n1").runs();
     for node in ["n2", "n3", "n4"] {
         victim_on(&cluster, node);
-        blocked(&alice, &format!("-p high -w {node}"), "QuotaUserJobs");
+        alice.sbatch(&format!("-p high -w {node}")).waits_with("QuotaUserJobs");
     }
 
     first.finish();
@@ -84,7 +82,7 @@ fn nobody_is_preempted_from_a_node_that_is_too_large_for_the_limit() {
     let cluster = preempting("[user.alice]\ncpus = 12", "CANCEL").nodes(TWO_SIZES).start();
     let [on_large, on_small] = ["n1", "n2"].map(|node| victim_on(&cluster, node));
 
-    let job = running(&cluster.user("alice"), "-p high --exclusive -N1");
+    let job = cluster.user("alice").sbatch("-p high --exclusive -N1").runs();
     assert_eq!(job.field("NodeList"), "n2");
     assert_eq!([on_large.state(), on_small.state()], ["RUNNING", "PREEMPTED"]);
 }
@@ -93,10 +91,10 @@ fn nobody_is_preempted_from_a_node_that_is_too_large_for_the_limit() {
 fn a_job_that_is_preempted_and_requeued_gives_up_its_place() {
     let cluster = preempting(ONE_JOB, "REQUEUE").start();
     let alice = cluster.user("alice");
-    let preempted = running(&alice, "--exclusive -w n1");
-    let next = blocked(&alice, "-w n2", "QuotaUserJobs");
+    let preempted = alice.sbatch("--exclusive -w n1").runs();
+    let next = alice.sbatch("-w n2").waits_with("QuotaUserJobs");
 
-    running(&cluster.user("bob"), "-p high -w n1").finish();
+    cluster.user("bob").sbatch("-p high -w n1").runs().finish();
     next.wait_for_state("RUNNING");
     alice.scontrol(&format!("update job={preempted} StartTime=now")).succeeded();
     stays_blocked(&cluster, &preempted, "QuotaUserJobs");
@@ -106,8 +104,8 @@ fn a_job_that_is_preempted_and_requeued_gives_up_its_place() {
 fn a_suspended_job_keeps_its_place() {
     let cluster = holding(ONE_JOB).start();
     let (admin, alice) = (cluster.admin(), cluster.user("alice"));
-    let job = running(&alice, "");
-    let next = blocked(&alice, "", "QuotaUserJobs");
+    let job = alice.sbatch("").runs();
+    let next = alice.sbatch("").waits_with("QuotaUserJobs");
 
     admin.scontrol(&format!("suspend {job}")).succeeded();
     stays_blocked(&cluster, &next, "QuotaUserJobs");

@@ -2,7 +2,7 @@
 
 use quota_sandbox::Cluster;
 
-use super::{STOPPED, TWO_SIZES, blocked, holding, running, settles_at, stays_blocked};
+use super::{STOPPED, TWO_SIZES, holding, settles_at, stays_blocked};
 
 /// Two partitions with no node in common, where alice may run one job in each.
 fn short_and_long() -> Cluster {
@@ -18,7 +18,7 @@ fn short_and_long() -> Cluster {
 fn a_heterogeneous_job_waits_whole_though_its_first_component_fits() {
     let cluster = holding("[user.alice]\ncpus = 8").start();
     let alice = cluster.user("alice");
-    let first = running(&alice, "-n4");
+    let first = alice.sbatch("-n4").runs();
     let job = alice.sbatch("-n3 : -n3").accepted();
     stays_blocked(&cluster, &job.component(0), "QuotaUserCpus");
 
@@ -33,7 +33,7 @@ fn a_heterogeneous_job_waits_whole_though_its_first_component_fits() {
 fn of_two_heterogeneous_jobs_that_get_nodes_together_only_one_starts() {
     let cluster = holding("[user.alice]\ncpus = 10").start();
     let alice = cluster.user("alice");
-    let everything = running(&cluster.user("bob"), "-N4 --exclusive");
+    let everything = cluster.user("bob").sbatch("-N4 --exclusive").runs();
     let [first, second] = [(); 2].map(|()| alice.sbatch("-n3 : -n3").accepted());
 
     everything.finish();
@@ -58,11 +58,11 @@ fn a_later_component_is_steered_to_the_node_that_the_earlier_one_leaves_room_for
 fn a_job_with_two_partitions_is_blocked_only_when_both_are() {
     let cluster = short_and_long();
     let alice = cluster.user("alice");
-    running(&alice, "-p short");
-    let second = running(&alice, "-p short,long");
+    alice.sbatch("-p short").runs();
+    let second = alice.sbatch("-p short,long").runs();
     assert_eq!(second.field("Partition"), "long");
 
-    let third = blocked(&alice, "-p short,long", "QuotaUserJobs");
+    let third = alice.sbatch("-p short,long").waits_with("QuotaUserJobs");
     assert_eq!(third.field("Partition"), "short,long");
     second.finish();
     assert_eq!(third.wait_for_state("RUNNING").field("Partition"), "long");
@@ -72,8 +72,8 @@ fn a_job_with_two_partitions_is_blocked_only_when_both_are() {
 fn a_job_does_not_start_in_an_idle_partition_that_it_does_not_fit() {
     let cluster = short_and_long();
     let alice = cluster.user("alice");
-    running(&alice, "-p short");
-    let all_of_long = running(&cluster.user("bob"), "-p long -N2 --exclusive");
+    alice.sbatch("-p short").runs();
+    let all_of_long = cluster.user("bob").sbatch("-p long -N2 --exclusive").runs();
     let job = alice.sbatch("-p short,long").accepted();
     settles_at(&cluster, &[("alice", 1)]);
 
@@ -85,7 +85,7 @@ fn a_job_does_not_start_in_an_idle_partition_that_it_does_not_fit() {
 fn srun_and_salloc_wait_their_turn_and_then_count() {
     let cluster = holding("[user.alice]\njobs = 1").start();
     let alice = cluster.user("alice");
-    let first = running(&alice, "");
+    let first = alice.sbatch("").runs();
     let srun = alice.start("srun until-told");
     srun.job().wait_for_reason("QuotaUserJobs");
     let salloc = alice.start("salloc until-told");
@@ -99,14 +99,14 @@ fn srun_and_salloc_wait_their_turn_and_then_count() {
     srun.wait().succeeded();
 
     salloc.job().wait_for_state("RUNNING");
-    let last = blocked(&alice, "", "QuotaUserJobs");
+    let last = alice.sbatch("").waits_with("QuotaUserJobs");
     salloc.job().finish();
     salloc.wait().succeeded();
     last.wait_for_state("RUNNING");
 }
 
 #[test]
-#[cfg_attr(not(slurm_23_02), ignore = "Debian 12 does not package scrontab")]
+#[cfg_attr(not(slurm_scrontab), ignore = "this Slurm has no scrontab")]
 fn a_scrontab_entry_counts_only_while_it_runs_and_waits_its_turn_each_time() {
     let cluster = holding("[user.alice]\njobs = 1").conf("ScronParameters=enable").start();
     let alice = cluster.user("alice");
@@ -117,13 +117,13 @@ fn a_scrontab_entry_counts_only_while_it_runs_and_waits_its_turn_each_time() {
     let entry = cluster.job(&cluster.queue()[0].id);
 
     for _ in 0..2 {
-        let other = running(&alice, "");
+        let other = alice.sbatch("").runs();
         cluster.admin().scontrol(&format!("update job={entry} StartTime=now")).succeeded();
         stays_blocked(&cluster, &entry, "QuotaUserJobs");
         other.finish();
         entry.wait_for_state("RUNNING");
 
-        let next = blocked(&alice, "", "QuotaUserJobs");
+        let next = alice.sbatch("").waits_with("QuotaUserJobs");
         cluster.write(&format!("told/{entry}"), "");
         entry.wait_for_state("PENDING");
         std::fs::remove_file(cluster.path(&format!("told/{entry}"))).unwrap();

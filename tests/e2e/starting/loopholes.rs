@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{TWO_SIZES, holding, running, running_jobs, settles_at, stays_blocked};
+use super::{TWO_SIZES, holding, running_jobs, settles_at, stays_blocked};
 use crate::setting;
 
 #[test]
@@ -45,9 +45,9 @@ fn a_task_that_loses_a_node_makes_no_room_for_another() {
 fn a_job_whose_requeue_delay_ends_while_the_controller_is_down_waits_its_turn() {
     let cluster = holding("[user.'*']\njobs = 1").conf("AuthInfo+=cred_expire=5").start();
     let alice = cluster.user("alice");
-    let requeued = running(&alice, "");
+    let requeued = alice.sbatch("").runs();
     requeued.finish();
-    let current = running(&alice, "");
+    let current = alice.sbatch("").runs();
 
     alice.scontrol(&format!("requeue {requeued}")).succeeded();
     let due = requeued.field("EligibleTime");
@@ -63,7 +63,7 @@ fn a_job_whose_requeue_delay_ends_while_the_controller_is_down_waits_its_turn() 
 #[test]
 fn a_job_is_judged_on_what_it_is_given_and_not_on_what_it_seemed_to_ask_for() {
     let cluster = holding("[user.alice]\nmemory = '20000M'").nodes(TWO_SIZES).start();
-    let on_the_small_node = running(&cluster.user("bob"), "-w n2 --exclusive");
+    let on_the_small_node = cluster.user("bob").sbatch("-w n2 --exclusive").runs();
     // All of a node's memory, and only the large node is free.
     let job = cluster.user("alice").sbatch("--mem=0").accepted();
     settles_at(&cluster, &[("alice", 0)]);

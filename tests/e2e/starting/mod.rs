@@ -29,22 +29,6 @@ pub fn holding(limits: &str) -> Builder {
 /// Backfill, which is on by default, often gets to a job first.
 const NO_BACKFILL: &str = "SchedulerType=sched/builtin";
 
-/// Submits a job, and waits until it runs.
-#[track_caller]
-pub fn running<'c>(user: &User<'c>, options: &str) -> Job<'c> {
-    let job = user.sbatch(options).accepted();
-    job.wait_for_state("RUNNING");
-    job
-}
-
-/// Submits a job, and waits until it shows `token`.
-#[track_caller]
-pub fn blocked<'c>(user: &User<'c>, options: &str, token: &str) -> Job<'c> {
-    let job = user.sbatch(options).accepted();
-    job.wait_for_reason(token);
-    job
-}
-
 /// Waits for three cycles of the main scheduler, in which backfill has its turn too.
 #[track_caller]
 pub fn let_slurm_schedule(cluster: &Cluster) {
@@ -106,6 +90,6 @@ fn drain(cluster: &Cluster, nodes: &str) {
 #[track_caller]
 fn stall_the_main_scheduler(cluster: &Cluster, node: &str) {
     let (bob, options) = (cluster.user("bob"), format!("-w {node} --exclusive -t60"));
-    running(&bob, &options);
-    bob.sbatch(&options).accepted().wait_for_reason("Resources");
+    bob.sbatch(&options).runs();
+    bob.sbatch(&options).waits_with("Resources");
 }

@@ -2,7 +2,7 @@
 
 use quota_sandbox::Cluster;
 
-use super::{blocked, holding, running, running_jobs, stays_blocked};
+use super::{holding, running_jobs, stays_blocked};
 
 const LAB_OF_8: &str = "[group.phys]\ncpus = 8";
 
@@ -19,9 +19,9 @@ fn multifactor(limits: &str) -> Cluster {
 fn a_shared_pool_goes_to_the_job_that_sprio_puts_first() {
     let cluster = multifactor(LAB_OF_8);
     let alice = cluster.user("alice");
-    let first = running(&alice, "-n8");
-    let older = [(); 10].map(|()| blocked(&alice, "-n8", "QuotaGroupCpus"));
-    let bobs = blocked(&cluster.user("bob"), "-n8 -p urgent", "QuotaGroupCpus");
+    let first = alice.sbatch("-n8").runs();
+    let older = [(); 10].map(|()| alice.sbatch("-n8").waits_with("QuotaGroupCpus"));
+    let bobs = cluster.user("bob").sbatch("-n8 -p urgent").waits_with("QuotaGroupCpus");
 
     let ranking = alice.run("sprio -h -o '%Y %i' | sort -nr | awk '{print $2}'").succeeded();
     assert_eq!(ranking.stdout.lines().count(), 11, "{ranking}");
@@ -35,9 +35,9 @@ fn a_shared_pool_goes_to_the_job_that_sprio_puts_first() {
 fn an_urgent_job_passes_its_owners_older_nice_ones() {
     let cluster = multifactor("[user.'*']\njobs = 1");
     let alice = cluster.user("alice");
-    let first = running(&alice, "");
-    let nice = [(); 10].map(|()| blocked(&alice, "--nice=100", "QuotaUserJobs"));
-    let urgent = blocked(&alice, "", "QuotaUserJobs");
+    let first = alice.sbatch("").runs();
+    let nice = [(); 10].map(|()| alice.sbatch("--nice=100").waits_with("QuotaUserJobs"));
+    let urgent = alice.sbatch("").waits_with("QuotaUserJobs");
 
     first.finish();
     urgent.finish();
@@ -48,8 +48,8 @@ fn an_urgent_job_passes_its_owners_older_nice_ones() {
 fn scontrol_top_and_nice_reorder_blocked_jobs() {
     let cluster = multifactor("[user.'*']\njobs = 1");
     let alice = cluster.user("alice");
-    let first = running(&alice, "");
-    let jobs = [(); 8].map(|()| blocked(&alice, "", "QuotaUserJobs"));
+    let first = alice.sbatch("").runs();
+    let jobs = [(); 8].map(|()| alice.sbatch("").waits_with("QuotaUserJobs"));
 
     alice.scontrol(&format!("top {}", jobs[7])).succeeded();
     alice.scontrol(&format!("update job={} Nice=1000", jobs[0])).succeeded();
@@ -65,9 +65,9 @@ fn a_higher_partition_tier_goes_before_an_older_job() {
         .partitions(&["batch Nodes=n[1-2] Default=YES", "urgent Nodes=n[3-4] PriorityTier=9"])
         .start();
     let alice = cluster.user("alice");
-    let first = running(&alice, "");
-    let older = [(); 5].map(|()| blocked(&alice, "", "QuotaUserJobs"));
-    let urgent = blocked(&alice, "-p urgent", "QuotaUserJobs");
+    let first = alice.sbatch("").runs();
+    let older = [(); 5].map(|()| alice.sbatch("").waits_with("QuotaUserJobs"));
+    let urgent = alice.sbatch("-p urgent").waits_with("QuotaUserJobs");
 
     first.finish();
     urgent.finish();
@@ -78,11 +78,11 @@ fn a_higher_partition_tier_goes_before_an_older_job() {
 fn only_a_job_that_ends_in_time_uses_the_share_of_the_job_next_in_line() {
     let cluster = holding(LAB_OF_8).start();
     let alice = cluster.user("alice");
-    let first = running(&alice, "-n4 -t20");
-    let large = blocked(&cluster.user("bob"), "-n8 -t10", "QuotaGroupCpus");
+    let first = alice.sbatch("-n4 -t20").runs();
+    let large = cluster.user("bob").sbatch("-n8 -t10").waits_with("QuotaGroupCpus");
 
     let long = alice.sbatch("-n2 -t50").accepted();
-    let short = running(&alice, "-n2 -t2");
+    let short = alice.sbatch("-n2 -t2").runs();
     stays_blocked(&cluster, &long, "QuotaGroupCpus");
 
     short.finish();
@@ -97,8 +97,8 @@ fn only_a_job_that_ends_in_time_uses_the_share_of_the_job_next_in_line() {
 fn an_endless_stream_of_small_jobs_does_not_starve_a_large_one() {
     let cluster = holding(LAB_OF_8).start();
     let alice = cluster.user("alice");
-    let small = [(); 4].map(|()| running(&alice, "-n2 -t20"));
-    let large = blocked(&cluster.user("bob"), "-n8 -t10", "QuotaGroupCpus");
+    let small = [(); 4].map(|()| alice.sbatch("-n2 -t20").runs());
+    let large = cluster.user("bob").sbatch("-n8 -t10").waits_with("QuotaGroupCpus");
 
     for job in &small {
         // Each job that ends has two successors, which would fit.
@@ -114,9 +114,9 @@ fn an_endless_stream_of_small_jobs_does_not_starve_a_large_one() {
 fn a_job_over_its_owners_limit_sets_none_of_a_shared_pool_aside() {
     let cluster = holding(&format!("{LAB_OF_8}\n[user.alice]\njobs = 1")).start();
     let alice = cluster.user("alice");
-    running(&alice, "-n4 -t20");
+    alice.sbatch("-n4 -t20").runs();
     let large = alice.sbatch("-n8 -t10").accepted();
     cluster.wait_until("the large job is blocked", || large.reason().starts_with("Quota"));
 
-    running(&cluster.user("bob"), "-n4 -t50");
+    cluster.user("bob").sbatch("-n4 -t50").runs();
 }

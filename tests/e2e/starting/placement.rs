@@ -2,7 +2,7 @@
 
 use quota_sandbox::{Cluster, Job};
 
-use super::{NO_BACKFILL, STOPPED, TWO_SIZES, holding, let_slurm_schedule, running, stays_blocked};
+use super::{NO_BACKFILL, STOPPED, TWO_SIZES, holding, let_slurm_schedule, stays_blocked};
 
 /// Two tasks of three CPUs: three cores on one node, and four if they are spread over two.
 const TWO_TASKS: &str = "-n2 -c3";
@@ -17,7 +17,7 @@ fn with_threads() -> Cluster {
 
 /// Takes two cores of each node, so that [`TWO_TASKS`] can only be spread.
 fn half_fill(cluster: &Cluster) -> [Job<'_>; 2] {
-    ["n1", "n2"].map(|node| running(&cluster.user("bob"), &format!("-n4 -w {node}")))
+    ["n1", "n2"].map(|node| cluster.user("bob").sbatch(&format!("-n4 -w {node}")).runs())
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn a_second_exclusive_job_waits_with_our_token_until_the_first_ends() {
 fn a_refusal_says_that_it_counts_whole_nodes() {
     let cluster = Cluster::with_policy("[user.alice]\ncpus = 12\n[user.bob]\ncpus = 4");
     let [alice, bob] = ["alice", "bob"].map(|name| cluster.user(name));
-    running(&alice, "--exclusive -n1");
+    alice.sbatch("--exclusive -n1").runs();
 
     alice.sbatch("--exclusive -n1").refused("QuotaUserCpus").says("over limit").says("whole nodes");
     bob.sbatch("--exclusive -n1").refused("QuotaUserCpus").says("too large").says("whole nodes");
@@ -47,11 +47,11 @@ fn a_refusal_says_that_it_counts_whole_nodes() {
 #[test]
 fn an_exclusive_job_is_steered_to_the_node_that_fits() {
     let cluster = holding("[user.alice]\ncpus = 12").nodes(TWO_SIZES).conf(NO_BACKFILL).start();
-    let unlimited = running(&cluster.user("bob"), "--exclusive -N1");
+    let unlimited = cluster.user("bob").sbatch("--exclusive -N1").runs();
     assert_eq!(unlimited.field("NodeList"), "n1");
     unlimited.finish();
 
-    let job = running(&cluster.user("alice"), "--exclusive -N1");
+    let job = cluster.user("alice").sbatch("--exclusive -N1").runs();
     assert_eq!(job.field("NodeList"), "n2");
     assert_eq!(job.field("ExcNodeList"), "(null)");
     job.finish();
@@ -64,7 +64,7 @@ fn backfill_is_steered_too() {
     let cluster = holding("[user.alice]\ncpus = 12").nodes(&nodes).start();
     super::stall_the_main_scheduler(&cluster, "n3");
 
-    let job = running(&cluster.user("alice"), "--exclusive -N1 -t5");
+    let job = cluster.user("alice").sbatch("--exclusive -N1 -t5").runs();
     assert_eq!(["NodeList", "Scheduler"].map(|name| job.field(name)), ["n2", "Backfill"]);
 }
 
@@ -114,8 +114,8 @@ fn gpus_count_as_they_are_given() {
         "-N1 -n2 --sockets-per-node=2 --gpus-per-socket=1",
         "-N1 --exclusive --gpus=1",
     ] {
-        running(&alice, two_gpus);
-        let third = running(&alice, "--gpus=1");
+        alice.sbatch(two_gpus).runs();
+        let third = alice.sbatch("--gpus=1").runs();
         let fourth = alice.sbatch("--gpus=1").accepted();
         fourth.wait_for_reason("QuotaUserGpus").cancel();
         third.cancel();
