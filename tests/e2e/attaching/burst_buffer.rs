@@ -77,10 +77,16 @@ fn a_job_whose_stage_in_fails_stays_held_and_takes_no_room() {
 
 #[test]
 #[cfg_attr(not(slurm_lua_burst_buffer), ignore = "this Slurm has no burst_buffer/lua")]
-fn both_plugins_work_after_a_reconfigure_and_the_sites_works_on_when_ours_has_gone() {
+fn both_plugins_work_after_a_reconfigure() {
     let cluster = with_lua().start();
     the_limit_holds_across(&cluster, || cluster.reconfigure());
     goes_through_every_step(&cluster, &staged(&cluster));
+}
+
+#[test]
+#[cfg_attr(not(slurm_lua_burst_buffer), ignore = "this Slurm has no burst_buffer/lua")]
+fn the_sites_plugin_is_the_one_shown_and_works_on_when_ours_has_gone() {
+    let cluster = with_lua().start();
     let settings = borrowed_settings(&cluster);
     assert!(settings.contains(&"BurstBufferType=burst_buffer/lua".into()), "{settings:?}");
 

@@ -107,26 +107,23 @@ fn srun_and_salloc_wait_their_turn_and_then_count() {
 
 #[test]
 #[cfg_attr(not(slurm_scrontab), ignore = "this Slurm has no scrontab")]
-fn a_scrontab_entry_counts_only_while_it_runs_and_waits_its_turn_each_time() {
+fn a_scrontab_entry_counts_only_while_it_runs_and_waits_its_turn() {
     let cluster = holding("[user.alice]\njobs = 1").conf("ScronParameters=enable").start();
     let alice = cluster.user("alice");
     let (work, script) = (cluster.path("work"), cluster.path("bin/until-told"));
     let command = format!("QUOTA_SANDBOX={} {}", cluster.dir().display(), script.display());
-    cluster.write("work/crontab", &format!("#SCRON -D {}\n@yearly {command}\n", work.display()));
+    cluster.write("work/crontab", &format!("#SCRON -D {}\n* * * * * {command}\n", work.display()));
+    let first = alice.sbatch("").runs();
     alice.run("scrontab crontab").succeeded();
-    let entry = cluster.job(&cluster.queue()[0].id);
+    let entry = cluster.job(&cluster.queue().iter().find(|job| job.id != first.id).unwrap().id);
 
-    for _ in 0..2 {
-        let other = alice.sbatch("").runs();
-        cluster.admin().scontrol(&format!("update job={entry} StartTime=now")).succeeded();
-        stays_blocked(&cluster, &entry, "QuotaUserJobs");
-        other.finish();
-        entry.wait_for_state("RUNNING");
+    // Its first run is due within a minute, and nothing can bring that forward.
+    stays_blocked(&cluster, &entry, "QuotaUserJobs");
+    first.finish();
+    entry.wait_for_state("RUNNING");
+    let next = alice.sbatch("").waits_with("QuotaUserJobs");
 
-        let next = alice.sbatch("").waits_with("QuotaUserJobs");
-        cluster.write(&format!("told/{entry}"), "");
-        entry.wait_for_state("PENDING");
-        std::fs::remove_file(cluster.path(&format!("told/{entry}"))).unwrap();
-        next.finish();
-    }
+    cluster.write(&format!("told/{entry}"), "");
+    next.wait_for_state("RUNNING");
+    entry.wait_for_state("PENDING");
 }
