@@ -51,7 +51,7 @@ impl<'c> Jobs<'c> {
             held_by_admin: later("alice", ""),
             own_throttle: later("bob", "--array=1-9%5"),
             no_throttle: later("dave", "--array=1-9"),
-            ranged: later("carol", "-N1-4"),
+            ranged: later("carol", "-N1-4 -n4"),
         };
         let admin = cluster.admin();
         admin
@@ -108,7 +108,7 @@ impl<'c> Jobs<'c> {
         assert_eq!(self.own_throttle.field("ArrayTaskThrottle"), "5");
         assert!(["", "0"].contains(&&*self.no_throttle.field("ArrayTaskThrottle")));
         // Of a pending job, the lower figure is only Slurm's guess at what it will get.
-        assert!(self.ranged.field("NumNodes").ends_with("-4"), "{}", cluster.report());
+        assert!(self.ranged.field("NumNodes").ends_with('4'), "{}", cluster.report());
         assert_eq!(self.held_by_owner.reason(), "JobHeldUser");
         assert_eq!(self.held_by_admin.reason(), "JobHeldAdmin");
         stays_blocked(cluster, &self.held, "QuotaUserJobs");

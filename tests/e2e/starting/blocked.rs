@@ -1,6 +1,6 @@
 //! A blocked job is an ordinary pending job that the schedulers skip.
 
-use super::{holding, let_slurm_schedule, stays_blocked};
+use super::{holding, let_slurm_schedule, requeue, stays_blocked};
 
 const ONE_JOB: &str = "[user.alice]\njobs = 1";
 
@@ -63,7 +63,7 @@ fn an_operators_release_lets_it_pass_once_and_it_counts() {
     first.finish();
     stays_blocked(&cluster, &next, "QuotaUserJobs");
 
-    super::requeue(&cluster, &alice, &job);
+    requeue(&cluster, &alice, &job);
     next.wait_for_state("RUNNING");
     stays_blocked(&cluster, &job, "QuotaUserJobs");
 }

@@ -28,7 +28,7 @@ fn time_min_lets_the_time_be_cut_to_the_limit() {
 #[test]
 fn the_time_stays_cut_when_backfill_starts_the_job() {
     let cluster = holding("[user.alice]\ncpu_seconds = '8m'").start();
-    stall_the_main_scheduler(&cluster, "n1");
+    stall_the_main_scheduler(&cluster);
     let job = cluster.user("alice").sbatch("-t20 --time-min=5").accepted();
 
     // Backfill starts it for its least time. Most releases then raise that as far as they can.
@@ -80,7 +80,7 @@ fn a_range_of_whole_nodes_is_cut_to_a_limit_on_cpus_and_never_below_its_minimum(
 #[test]
 fn a_node_range_is_cut_when_backfill_starts_the_job() {
     let cluster = holding("[user.alice]\nnodes = 2").start();
-    stall_the_main_scheduler(&cluster, "n1");
+    stall_the_main_scheduler(&cluster);
 
     let job = cluster.user("alice").sbatch("-N1-3 -t5").runs();
     assert_eq!(["NumNodes", "Scheduler"].map(|name| job.field(name)), ["2", "Backfill"]);

@@ -86,10 +86,11 @@ fn drain(cluster: &Cluster, nodes: &str) {
     cluster.admin().scontrol(&format!("update node={nodes} state=drain reason=repair")).succeeded();
 }
 
-/// Has a job wait an hour for `node`. The main scheduler stops there, so only backfill starts others.
+/// Fills `n4`, and has a job wait an hour for all four nodes. The main scheduler stops at that job,
+/// so only backfill starts others.
 #[track_caller]
-fn stall_the_main_scheduler(cluster: &Cluster, node: &str) {
-    let (bob, options) = (cluster.user("bob"), format!("-w {node} --exclusive -t60"));
-    bob.sbatch(&options).runs();
-    bob.sbatch(&options).waits_with("Resources");
+fn stall_the_main_scheduler(cluster: &Cluster) {
+    let bob = cluster.user("bob");
+    bob.sbatch("-w n4 --exclusive -t60").runs();
+    bob.sbatch("-N4 --exclusive -t60").waits_with("Resources");
 }

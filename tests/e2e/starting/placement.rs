@@ -2,7 +2,10 @@
 
 use quota_sandbox::{Cluster, Job};
 
-use super::{NO_BACKFILL, STOPPED, TWO_SIZES, holding, let_slurm_schedule, stays_blocked};
+use super::{
+    NO_BACKFILL, STOPPED, TWO_SIZES, holding, let_slurm_schedule, stall_the_main_scheduler,
+    stays_blocked,
+};
 
 /// Two tasks of three CPUs: three cores on one node, and four if they are spread over two.
 const TWO_TASKS: &str = "-n2 -c3";
@@ -60,9 +63,9 @@ fn an_exclusive_job_is_steered_to_the_node_that_fits() {
 
 #[test]
 fn backfill_is_steered_too() {
-    let nodes = [TWO_SIZES, &[(1, "CPUs=8 RealMemory=16000")]].concat();
+    let nodes = [TWO_SIZES, &[(2, "CPUs=8 RealMemory=16000 Weight=3")]].concat();
     let cluster = holding("[user.alice]\ncpus = 12").nodes(&nodes).start();
-    super::stall_the_main_scheduler(&cluster, "n3");
+    stall_the_main_scheduler(&cluster);
 
     let job = cluster.user("alice").sbatch("--exclusive -N1 -t5").runs();
     assert_eq!(["NodeList", "Scheduler"].map(|name| job.field(name)), ["n2", "Backfill"]);
