@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use quota_sandbox::{Cluster, Job, built};
+use quota_sandbox::{Cluster, Job, User, built};
 
 use crate::starting::{settles_at, stays_blocked};
 
@@ -51,7 +51,7 @@ impl<'c> Jobs<'c> {
             held_by_admin: later("alice", ""),
             own_throttle: later("bob", "--array=1-9%5"),
             no_throttle: later("dave", "--array=1-9"),
-            ranged: later("carol", "-N1-4 -n4"),
+            ranged: later("carol", "-N1-4"),
         };
         let admin = cluster.admin();
         admin
@@ -75,10 +75,13 @@ impl<'c> Jobs<'c> {
         ]
     }
 
+    fn owner(&self, job: &Job) -> User<'c> {
+        self.cluster.user(&job.entries()[0].user)
+    }
+
     #[track_caller]
     fn begin_now(&self, job: &Job) {
-        let owner = self.cluster.user(&job.entries()[0].user);
-        owner.scontrol(&format!("update job={job} StartTime=now")).succeeded();
+        self.owner(job).scontrol(&format!("update job={job} StartTime=now")).succeeded();
     }
 
     /// Restarts onto this plugin, with a faulty policy file, so that the limits come from the saved one.
@@ -139,9 +142,10 @@ fn from_the_state_that_the_release_leaves() {
     for (job, restraint, comment) in jobs.restraints() {
         priority = (priority - 1).max(1);
         let comment = comment.replace("$P", &priority.to_string());
-        for setting in [restraint, &format!("AdminComment='{comment}'")] {
-            cluster.admin().scontrol(&format!("update job={job} {setting}")).succeeded();
-        }
+        // Once an administrator has set a node range, Slurm gives the job only its minimum.
+        let who = if restraint == "Priority=0" { cluster.admin() } else { jobs.owner(job) };
+        who.scontrol(&format!("update job={job} {restraint}")).succeeded();
+        cluster.admin().scontrol(&format!("update job={job} AdminComment='{comment}'")).succeeded();
     }
     cluster.write("state/quota.last-good", &last_good(&cluster));
 

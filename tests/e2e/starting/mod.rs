@@ -32,6 +32,9 @@ const NO_BACKFILL: &str = "SchedulerType=sched/builtin";
 /// Waits for three cycles of the main scheduler, in which backfill has its turn too.
 #[track_caller]
 pub fn let_slurm_schedule(cluster: &Cluster) {
+    // After a restart, no job can start until the nodes have reported in.
+    let states = || cluster.admin().run("sinfo -h -o %T").succeeded().stdout;
+    cluster.wait_until("every node is known", || !states().contains("unknown"));
     let cycles = || -> u64 {
         let report = cluster.admin().run("sdiag").succeeded().stdout;
         let total = report.lines().find_map(|line| line.trim().strip_prefix("Total cycles:"));
