@@ -2,7 +2,10 @@
 
 use quota_sandbox::{Builder, Cluster, Job};
 
-use super::{borrowed_settings, list_the_plugin, small_cluster, take_over, the_limit_holds_across};
+use super::{
+    as_a_daemon, borrowed_settings, fail_to_reconfigure, list_the_plugin, small_cluster, take_over,
+    the_limit_holds_across,
+};
 use crate::starting::{let_slurm_schedule, stays_blocked};
 
 const EVERY_STEP: &str = "setup\ndata_in\npre_run\npost_run\ndata_out\nteardown\n";
@@ -122,4 +125,15 @@ fn added_live_beside_the_sites_plugin_it_refuses_submissions_until_a_restart() {
 
     cluster.controller().restart();
     goes_through_every_step(&cluster, &staged(&cluster));
+}
+
+#[test]
+#[cfg_attr(not(slurm_lua_burst_buffer), ignore = "this Slurm has no burst_buffer/lua")]
+fn the_limit_and_the_sites_plugin_outlive_a_reconfigure_that_fails() {
+    let cluster = as_a_daemon(with_lua()).start();
+    let own = borrowed_settings(&cluster);
+    the_limit_holds_across(&cluster, || fail_to_reconfigure(&cluster));
+
+    cluster.admin().scontrol("show burst").succeeded().says("Name=lua");
+    assert_eq!(borrowed_settings(&cluster), own);
 }

@@ -2,7 +2,10 @@
 
 use quota_sandbox::{Cluster, built};
 
-use super::{small_cluster, take_over, the_limit_holds_across};
+use super::{
+    as_a_daemon, fail_to_reconfigure, list_the_plugin, small_cluster, take_over,
+    the_limit_holds_across,
+};
 use crate::starting::settles_at;
 
 #[track_caller]
@@ -49,17 +52,8 @@ fn a_reconfigure_and_another() {
 
 #[test]
 fn a_reconfigure_that_fails_and_then_one_that_works() {
-    // From 23.11 a slurmctld in the foreground does not survive this, so the wrapper drops `-D`.
-    let as_a_daemon = ["sh", "-c", "\"$0\" && exec tail -F $D/log/slurmctld.log"];
-    let cluster = small_cluster().controller_wrapper(&as_a_daemon).start();
-
-    the_limit_holds_across(&cluster, || {
-        let pid = cluster.controller().pid();
-        cluster.change(|plan| plan.conf("SchedulerType=sched/missing"));
-        cluster.admin().scontrol("reconfigure").failed();
-        cluster.change(|plan| plan.conf("SchedulerType="));
-        assert_eq!(cluster.controller().pid(), pid);
-    });
+    let cluster = as_a_daemon(small_cluster()).start();
+    the_limit_holds_across(&cluster, || fail_to_reconfigure(&cluster));
     the_limit_holds_across(&cluster, || cluster.reconfigure());
 }
 
@@ -99,4 +93,13 @@ fn the_file_is_replaced_before_each_of_two_takeovers() {
         hand_back(&cluster);
         take_over(&cluster);
     });
+}
+
+#[test]
+fn the_file_is_replaced_and_the_plugin_is_taken_out_and_added_again() {
+    let cluster = small_cluster().start();
+    install_again(&cluster);
+    list_the_plugin(&cluster, false);
+    list_the_plugin(&cluster, true);
+    the_limit_holds_across(&cluster, || cluster.reconfigure());
 }

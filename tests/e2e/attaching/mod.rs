@@ -57,6 +57,20 @@ fn take_over(cluster: &Cluster) {
     cluster.wait_until("the primary has ended", || !cluster.controller().is_running());
 }
 
+/// Drops slurmctld's `-D`: from 23.11, one in the foreground does not survive a failed reconfigure.
+fn as_a_daemon(plan: Builder) -> Builder {
+    plan.controller_wrapper(&["sh", "-c", "\"$0\" && exec tail -F $D/log/slurmctld.log"])
+}
+
+#[track_caller]
+fn fail_to_reconfigure(cluster: &Cluster) {
+    let pid = cluster.controller().pid();
+    cluster.change(|plan| plan.conf("SchedulerType=sched/missing"));
+    cluster.admin().scontrol("reconfigure").failed();
+    cluster.change(|plan| plan.conf("SchedulerType="));
+    assert_eq!(cluster.controller().pid(), pid);
+}
+
 /// Adds `quota` to `JobSubmitPlugins`, or takes it out, under a running controller.
 #[track_caller]
 fn list_the_plugin(cluster: &Cluster, listed: bool) {

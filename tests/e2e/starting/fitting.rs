@@ -85,3 +85,14 @@ fn a_node_range_is_cut_when_backfill_starts_the_job() {
     let job = cluster.user("alice").sbatch("-N1-3 -t5").runs();
     assert_eq!(["NumNodes", "Scheduler"].map(|name| job.field(name)), ["2", "Backfill"]);
 }
+
+#[test]
+fn each_task_of_an_array_is_cut_to_the_room_that_it_finds() {
+    let cluster = holding("[user.alice]\nnodes = 3").start();
+    let array = cluster.user("alice").sbatch("--array=1-3 -N1-2 --exclusive").accepted();
+    let nodes = |index| array.task(index).wait_for_state("RUNNING").field("NumNodes");
+    assert_eq!([nodes(1), nodes(2)], ["2", "1"]);
+
+    array.task(1).finish();
+    assert_eq!(nodes(3), "2");
+}

@@ -1,17 +1,12 @@
 //! Requeues, preemption, suspended jobs and powered-down nodes keep every limit.
 
-use quota_sandbox::{Builder, Cluster, Job};
+use quota_sandbox::{Cluster, Job};
 
-use super::{TWO_SIZES, holding, let_slurm_schedule, requeue, settles_at, stays_blocked};
+use super::{
+    TWO_SIZES, holding, let_slurm_schedule, preempting, requeue, settles_at, stays_blocked,
+};
 
 const ONE_JOB: &str = "[user.alice]\njobs = 1";
-
-/// Jobs in `high` preempt those in `low`.
-fn preempting(limits: &str, mode: &str) -> Builder {
-    holding(limits)
-        .conf(&format!("PreemptType=preempt/partition_prio\nPreemptMode={mode}"))
-        .partitions(&["low Nodes=ALL Default=YES", "high Nodes=ALL PriorityTier=9 PreemptMode=off"])
-}
 
 /// A job of bob's that may be preempted, on the whole of a node.
 fn victim_on<'c>(cluster: &'c Cluster, node: &str) -> Job<'c> {
@@ -50,7 +45,7 @@ fn a_job_on_a_node_that_fails_gives_up_its_place() {
 
 #[test]
 fn nobody_is_preempted_for_a_job_that_is_over_its_limit() {
-    let cluster = preempting(ONE_JOB, "CANCEL").start();
+    let cluster = preempting(holding(ONE_JOB), "CANCEL").start();
     let alice = cluster.user("alice");
     let first = alice.sbatch("-p high -w n1").runs();
     let victim = victim_on(&cluster, "n2");
@@ -65,7 +60,7 @@ fn nobody_is_preempted_for_a_job_that_is_over_its_limit() {
 
 #[test]
 fn with_room_for_one_of_four_jobs_only_one_preempts() {
-    let cluster = preempting(ONE_JOB, "CANCEL").start();
+    let cluster = preempting(holding(ONE_JOB), "CANCEL").start();
     let alice = cluster.user("alice");
     let first = alice.sbatch("-p high -w n1").runs();
     for node in ["n2", "n3", "n4"] {
@@ -79,7 +74,7 @@ fn with_room_for_one_of_four_jobs_only_one_preempts() {
 
 #[test]
 fn nobody_is_preempted_from_a_node_that_is_too_large_for_the_limit() {
-    let cluster = preempting("[user.alice]\ncpus = 12", "CANCEL").nodes(TWO_SIZES).start();
+    let cluster = preempting(holding("[user.alice]\ncpus = 12"), "CANCEL").nodes(TWO_SIZES).start();
     let [on_large, on_small] = ["n1", "n2"].map(|node| victim_on(&cluster, node));
 
     let job = cluster.user("alice").sbatch("-p high --exclusive -N1").runs();
@@ -89,7 +84,7 @@ fn nobody_is_preempted_from_a_node_that_is_too_large_for_the_limit() {
 
 #[test]
 fn a_job_that_is_preempted_and_requeued_gives_up_its_place() {
-    let cluster = preempting(ONE_JOB, "REQUEUE").start();
+    let cluster = preempting(holding(ONE_JOB), "REQUEUE").start();
     let alice = cluster.user("alice");
     let preempted = alice.sbatch("--exclusive -w n1").runs();
     let next = alice.sbatch("-w n2").waits_with("QuotaUserJobs");

@@ -29,6 +29,12 @@ pub fn holding(limits: &str) -> Builder {
 /// Backfill, which is on by default, often gets to a job first.
 const NO_BACKFILL: &str = "SchedulerType=sched/builtin";
 
+/// Jobs in `high` preempt those in `low`.
+fn preempting(plan: Builder, mode: &str) -> Builder {
+    plan.conf(&format!("PreemptType=preempt/partition_prio\nPreemptMode={mode}"))
+        .partitions(&["low Nodes=ALL Default=YES", "high Nodes=ALL PriorityTier=9 PreemptMode=off"])
+}
+
 /// Waits for three cycles of the main scheduler, in which backfill has its turn too.
 #[track_caller]
 pub fn let_slurm_schedule(cluster: &Cluster) {

@@ -1,21 +1,20 @@
 //! A job counts for what Slurm gives it, which can be more than it asked for.
 
-use quota_sandbox::{Cluster, Job};
+use quota_sandbox::{Builder, Cluster, Job};
 
 use super::{
-    NO_BACKFILL, STOPPED, TWO_SIZES, holding, let_slurm_schedule, stall_the_main_scheduler,
-    stays_blocked,
+    NO_BACKFILL, STOPPED, TWO_SIZES, holding, let_slurm_schedule, preempting,
+    stall_the_main_scheduler, stays_blocked,
 };
 
 /// Two tasks of three CPUs: three cores on one node, and four if they are spread over two.
 const TWO_TASKS: &str = "-n2 -c3";
 
 /// Two nodes of four cores with two threads each, where alice may have three cores.
-fn with_threads() -> Cluster {
+fn with_threads() -> Builder {
     holding("[user.alice]\ncpus = 6")
         .nodes(&[(2, "Sockets=1 CoresPerSocket=4 ThreadsPerCore=2 RealMemory=16000")])
         .select("cons_tres", "CR_Core_Memory")
-        .start()
 }
 
 /// Takes two cores of each node, so that [`TWO_TASKS`] can only be spread.
@@ -73,7 +72,7 @@ fn backfill_is_steered_too() {
 
 #[test]
 fn a_placement_that_is_too_large_is_not_retried_in_a_loop_nor_left_held() {
-    let cluster = with_threads();
+    let cluster = with_threads().start();
     let [on_n1, _] = half_fill(&cluster);
     let job = cluster.user("alice").sbatch(TWO_TASKS).accepted();
 
@@ -90,16 +89,45 @@ fn a_placement_that_is_too_large_is_not_retried_in_a_loop_nor_left_held() {
 
 #[test]
 fn an_srun_is_not_lost_to_a_placement_that_is_too_large() {
-    let cluster = with_threads();
+    let cluster = with_threads().start();
     let [on_n1, _] = half_fill(&cluster);
     let mut srun = cluster.user("alice").start(&format!("srun {TWO_TASKS} echo ran"));
     let job = srun.job();
 
+    cluster.controller().wait_for_log(&format!("job {job} {STOPPED}"));
     let_slurm_schedule(&cluster);
     assert!(srun.is_running(), "{}\n{}", srun.text(), cluster.report());
     assert_eq!(job.state(), "PENDING");
     on_n1.finish();
     srun.wait().succeeded().says("ran\nran\n");
+}
+
+#[test]
+fn nobody_is_preempted_twice_for_a_placement_that_is_too_large() {
+    let cluster = preempting(with_threads(), "CANCEL").start();
+    let [bob, carol] = ["bob", "carol"].map(|name| cluster.user(name));
+    for node in ["n1", "n2"] {
+        bob.sbatch(&format!("-p high -n4 -w {node}")).runs();
+        carol.sbatch(&format!("-n4 -w {node}")).runs();
+    }
+    let job = cluster.user("alice").sbatch(&format!("-p high {TWO_TASKS}")).accepted();
+    cluster.controller().wait_for_log(&format!("job {job} {STOPPED}"));
+
+    let later = ["n1", "n2"].map(|node| carol.sbatch(&format!("-n4 -w {node}")).runs());
+    (0..3).for_each(|_| let_slurm_schedule(&cluster));
+    assert_eq!(later.map(|job| job.state()), ["RUNNING"; 2], "{}", cluster.report());
+    assert_eq!(job.state(), "PENDING");
+}
+
+#[test]
+fn each_task_of_an_exclusive_array_is_steered() {
+    let cluster = holding("[user.alice]\ncpus = 12").nodes(TWO_SIZES).start();
+    let array = cluster.user("alice").sbatch("--array=1-3 --exclusive -N1").accepted();
+
+    for index in 1..=3 {
+        assert_eq!(array.task(index).wait_for_state("RUNNING").field("NodeList"), "n2");
+        array.task(index).finish();
+    }
 }
 
 #[test]
