@@ -88,7 +88,9 @@ fn a_node_range_is_cut_when_backfill_starts_the_job() {
 
 #[test]
 fn each_task_of_an_array_is_cut_to_the_room_that_it_finds() {
-    let cluster = holding("[user.alice]\nnodes = 3").start();
+    // Enough nodes that no task has to make do while another's are being cleaned up.
+    let cluster =
+        holding("[user.alice]\nnodes = 3").nodes(&[(5, "CPUs=2 RealMemory=1000")]).start();
     let array = cluster.user("alice").sbatch("--array=1-3 -N1-2 --exclusive").accepted();
     let nodes = |index| array.task(index).wait_for_state("RUNNING").field("NumNodes");
     assert_eq!([nodes(1), nodes(2)], ["2", "1"]);

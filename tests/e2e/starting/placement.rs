@@ -19,7 +19,7 @@ fn with_threads() -> Builder {
 
 /// Takes two cores of each node, so that [`TWO_TASKS`] can only be spread.
 fn half_fill(cluster: &Cluster) -> [Job<'_>; 2] {
-    ["n1", "n2"].map(|node| cluster.user("bob").sbatch(&format!("-n4 -w {node}")).runs())
+    ["n1", "n2"].map(|node| cluster.user("bob").sbatch(&format!("-n4 -t60 -w {node}")).runs())
 }
 
 #[test]
@@ -103,17 +103,39 @@ fn an_srun_is_not_lost_to_a_placement_that_is_too_large() {
 }
 
 #[test]
+fn others_use_the_cores_over_which_a_job_may_not_spread() {
+    let cluster = with_threads().start();
+    half_fill(&cluster);
+    let job = cluster.user("alice").sbatch(&format!("{TWO_TASKS} -t10")).accepted();
+    cluster.controller().wait_for_log(&format!("job {job} {STOPPED}"));
+
+    cluster.user("carol").sbatch("-n2 -t5").runs();
+    assert_eq!(job.state(), "PENDING");
+}
+
+#[test]
+fn others_use_the_node_that_a_job_is_steered_away_from() {
+    let cluster = holding("[user.alice]\ncpus = 12").nodes(TWO_SIZES).start();
+    cluster.user("bob").sbatch("-w n2 --exclusive -t60").runs();
+    let job = cluster.user("alice").sbatch("--exclusive -N1 -t10").accepted();
+    let_slurm_schedule(&cluster);
+
+    cluster.user("carol").sbatch("-t5").runs();
+    assert_eq!(job.state(), "PENDING");
+}
+
+#[test]
 fn nobody_is_preempted_twice_for_a_placement_that_is_too_large() {
     let cluster = preempting(with_threads(), "CANCEL").start();
     let [bob, carol] = ["bob", "carol"].map(|name| cluster.user(name));
     for node in ["n1", "n2"] {
-        bob.sbatch(&format!("-p high -n4 -w {node}")).runs();
-        carol.sbatch(&format!("-n4 -w {node}")).runs();
+        bob.sbatch(&format!("-p high -n4 -t60 -w {node}")).runs();
+        carol.sbatch(&format!("-n4 -t5 -w {node}")).runs();
     }
     let job = cluster.user("alice").sbatch(&format!("-p high {TWO_TASKS}")).accepted();
     cluster.controller().wait_for_log(&format!("job {job} {STOPPED}"));
 
-    let later = ["n1", "n2"].map(|node| carol.sbatch(&format!("-n4 -w {node}")).runs());
+    let later = ["n1", "n2"].map(|node| carol.sbatch(&format!("-n4 -t5 -w {node}")).runs());
     (0..3).for_each(|_| let_slurm_schedule(&cluster));
     assert_eq!(later.map(|job| job.state()), ["RUNNING"; 2], "{}", cluster.report());
     assert_eq!(job.state(), "PENDING");
