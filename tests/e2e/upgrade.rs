@@ -4,7 +4,7 @@ use std::fs;
 
 use quota_sandbox::{Cluster, Job, User, built};
 
-use crate::starting::{settles_at, stays_blocked};
+use crate::starting::{keeps_running, stays_blocked};
 
 const POLICY: &str = "on_limit = 'hold'
 [user.alice]
@@ -90,7 +90,7 @@ impl<'c> Jobs<'c> {
         for job in [&self.held, &self.commented, &self.own_throttle, &self.no_throttle] {
             self.begin_now(job);
         }
-        settles_at(cluster, &[("alice", 1), ("bob", 2), ("dave", 2)]);
+        keeps_running(cluster, &[("alice", 1), ("bob", 2), ("dave", 2)]);
 
         cluster.controller().stop();
         fs::copy(built("job_submit_quota.so"), cluster.path("plugins/job_submit_quota.so"))
@@ -107,7 +107,7 @@ impl<'c> Jobs<'c> {
             let what = format!("job {job} has lost its marker");
             cluster.wait_until(&what, || job.field("AdminComment") == others);
         }
-        settles_at(cluster, &[("alice", 1), ("bob", 2), ("dave", 2)]);
+        keeps_running(cluster, &[("alice", 1), ("bob", 2), ("dave", 2)]);
         assert_eq!(self.own_throttle.field("ArrayTaskThrottle"), "5");
         assert!(["", "0"].contains(&&*self.no_throttle.field("ArrayTaskThrottle")));
         // Of a pending job, the lower figure is only Slurm's guess at what it will get.
@@ -130,7 +130,7 @@ impl<'c> Jobs<'c> {
         alice.scontrol(&format!("release {}", self.held_by_owner)).succeeded();
         self.begin_now(&self.held_by_owner);
         self.held_by_owner.wait_for_reason("QuotaUserJobs");
-        settles_at(cluster, &[("alice", 1), ("bob", 2), ("dave", 2)]);
+        keeps_running(cluster, &[("alice", 1), ("bob", 2), ("dave", 2)]);
     }
 }
 

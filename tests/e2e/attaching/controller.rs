@@ -6,7 +6,7 @@ use super::{
     as_a_daemon, fail_to_reconfigure, list_the_plugin, small_cluster, take_over,
     the_limit_holds_across,
 };
-use crate::starting::settles_at;
+use crate::starting::keeps_running;
 
 #[track_caller]
 fn hand_back(cluster: &Cluster) {
@@ -33,7 +33,7 @@ fn jobs_that_the_plugin_has_never_seen_are_checked_from_the_first_cycle() {
 
     cluster.change(|plan| plan.plugin(true));
     cluster.controller().restart();
-    settles_at(&cluster, &[("alice", 1)]);
+    keeps_running(&cluster, &[("alice", 1)]);
     assert_eq!(cluster.completion_log(), "");
     cluster.controller().wait_for_log("quota: attached as a burst buffer plugin");
 }

@@ -5,7 +5,7 @@ use std::fs;
 use super::{
     ONE_JOB_EACH, borrowed_settings, list_the_plugin, small_cluster, the_limit_holds_across,
 };
-use crate::starting::{settles_at, stays_blocked};
+use crate::starting::{keeps_running, stays_blocked};
 
 #[test]
 fn taken_out_it_leaves_no_job_stranded_and_added_again_it_counts_them_all() {
@@ -18,11 +18,11 @@ fn taken_out_it_leaves_no_job_stranded_and_added_again_it_counts_them_all() {
     list_the_plugin(&cluster, false);
     if cfg!(slurm_23_11) {
         // A reconfigure starts a new process, in which the plugin has no last word.
-        settles_at(&cluster, &[("alice", 1)]);
+        keeps_running(&cluster, &[("alice", 1)]);
         cluster.admin().squota("release-all").succeeded();
     }
     let unchecked = alice.sbatch("").runs();
-    settles_at(&cluster, &[("alice", 5)]);
+    keeps_running(&cluster, &[("alice", 5)]);
 
     list_the_plugin(&cluster, true);
     alice.salloc("--immediate").refused("QuotaUserJobs").says("has 5 jobs active");
@@ -53,7 +53,7 @@ fn switching_to_audit_first_uninstalls_it_with_nothing_to_release() {
     fs::remove_file(cluster.path("plugins/job_submit_quota.so")).unwrap();
     cluster.controller().restart();
     everything.finish();
-    settles_at(&cluster, &[("alice", 3)]);
+    keeps_running(&cluster, &[("alice", 3)]);
 }
 
 #[test]
@@ -82,12 +82,12 @@ fn if_it_cannot_attach_submissions_are_refused_with_the_cause() {
     cluster.write("state/quota.attach", "");
     controller.expect_log("cannot attach", || controller.start());
     cluster.user("bob").sbatch("").failed().says("cannot attach").says("quota.attach");
-    settles_at(&cluster, &[("alice", 1)]);
+    keeps_running(&cluster, &[("alice", 1)]);
 
     fs::remove_file(cluster.path("state/quota.attach")).unwrap();
     controller.restart();
     cluster.user("bob").sbatch("--array=1-3").accepted();
-    settles_at(&cluster, &[("alice", 1), ("bob", 1)]);
+    keeps_running(&cluster, &[("alice", 1), ("bob", 1)]);
 }
 
 #[test]
@@ -100,9 +100,9 @@ fn if_it_cannot_attach_jobs_that_were_accepted_earlier_do_not_start_unchecked() 
     cluster.write("state/quota.attach", "");
     cluster.change(|plan| plan.plugin(true));
     cluster.controller().restart();
-    settles_at(&cluster, &[("alice", 0)]);
+    keeps_running(&cluster, &[("alice", 0)]);
 
     fs::remove_file(cluster.path("state/quota.attach")).unwrap();
     cluster.controller().restart();
-    settles_at(&cluster, &[("alice", 1)]);
+    keeps_running(&cluster, &[("alice", 1)]);
 }

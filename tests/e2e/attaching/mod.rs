@@ -6,12 +6,12 @@ mod installing;
 
 use quota_sandbox::{Builder, Cluster};
 
-use crate::starting::{holding, running_jobs};
+use crate::starting::{running_jobs, under_hold};
 
 const ONE_JOB_EACH: &str = "[user.'*']\njobs = 1";
 
 fn small_cluster() -> Builder {
-    holding(ONE_JOB_EACH).nodes(&[(1, "CPUs=32 RealMemory=16000")]).completion_log()
+    under_hold(ONE_JOB_EACH).nodes(&[(1, "CPUs=32 RealMemory=16000")]).completion_log()
 }
 
 /// Asserts that no job starts over [`ONE_JOB_EACH`] during `event` or after it, and that jobs go on

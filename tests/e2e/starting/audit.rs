@@ -2,7 +2,7 @@
 
 use quota_sandbox::{Cluster, Job};
 
-use super::{NO_BACKFILL, TWO_SIZES, holding, settles_at};
+use super::{NO_BACKFILL, TWO_SIZES, keeps_running, under_hold};
 
 fn audit(limits: &str) -> String {
     format!("on_limit = 'audit'\n{limits}")
@@ -31,7 +31,7 @@ fn the_log_names_each_job_that_would_have_waited_or_been_refused() {
 fn the_log_names_each_array_task_that_would_have_waited() {
     let cluster = Cluster::with_policy(&audit("[user.'*']\njobs = 2"));
     let array = cluster.user("alice").sbatch("--array=1-5").accepted();
-    settles_at(&cluster, &[("alice", 5)]);
+    keeps_running(&cluster, &[("alice", 5)]);
 
     (3..=5).for_each(|index| logs(&cluster, &array.task(index), "waited: QuotaUserJobs"));
     assert_eq!(cluster.log().matches("quota: audit: job").count(), 3, "{}", cluster.report());
@@ -53,12 +53,12 @@ fn no_range_or_time_is_cut_and_no_job_is_steered() {
 #[test]
 fn switching_to_audit_unblocks_every_job() {
     const ONE_JOB: &str = "[user.'*']\njobs = 1";
-    let cluster = holding(ONE_JOB).start();
+    let cluster = under_hold(ONE_JOB).start();
     let alice = cluster.user("alice");
     alice.sbatch("").runs();
     let jobs = [(); 6].map(|()| alice.sbatch("").waits_with("QuotaUserJobs"));
 
     cluster.set_policy(&audit(ONE_JOB));
-    settles_at(&cluster, &[("alice", 7)]);
+    keeps_running(&cluster, &[("alice", 7)]);
     logs(&cluster, &jobs[5], "waited: QuotaUserJobs");
 }

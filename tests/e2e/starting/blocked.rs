@@ -1,12 +1,12 @@
 //! A blocked job is an ordinary pending job that the schedulers skip.
 
-use super::{holding, let_slurm_schedule, requeue, stays_blocked};
+use super::{let_slurm_schedule, requeue, stays_blocked, under_hold};
 
 const ONE_JOB: &str = "[user.alice]\njobs = 1";
 
 #[test]
 fn it_keeps_its_priority_its_age_and_all_that_was_submitted() {
-    let cluster = holding("[user.alice]\njobs = 2").start();
+    let cluster = under_hold("[user.alice]\njobs = 2").start();
     let (admin, alice) = (cluster.admin(), cluster.user("alice"));
     let first = alice.sbatch("-N4 --exclusive").runs();
     let job = alice.sbatch("--array=1-9%4 -p batch,gpu").accepted();
@@ -30,7 +30,7 @@ fn it_keeps_its_priority_its_age_and_all_that_was_submitted() {
 
 #[test]
 fn its_owner_can_hold_and_release_it_and_that_lifts_no_limit() {
-    let cluster = holding(ONE_JOB).start();
+    let cluster = under_hold(ONE_JOB).start();
     let alice = cluster.user("alice");
     let first = alice.sbatch("").runs();
     let [job, younger] = [(); 2].map(|()| alice.sbatch("").waits_with("QuotaUserJobs"));
@@ -51,7 +51,7 @@ fn its_owner_can_hold_and_release_it_and_that_lifts_no_limit() {
 
 #[test]
 fn an_operators_release_lets_it_pass_once_and_it_counts() {
-    let cluster = holding(ONE_JOB).start();
+    let cluster = under_hold(ONE_JOB).start();
     let alice = cluster.user("alice");
     let first = alice.sbatch("").runs();
     let [job, next] = [(); 2].map(|()| alice.sbatch("").waits_with("QuotaUserJobs"));
@@ -70,7 +70,7 @@ fn an_operators_release_lets_it_pass_once_and_it_counts() {
 
 #[test]
 fn a_job_that_slurm_could_not_start_anyway_shows_slurms_reason() {
-    let cluster = holding(ONE_JOB).start();
+    let cluster = under_hold(ONE_JOB).start();
     let alice = cluster.user("alice");
     let first = alice.sbatch("").runs();
     let dependent = alice.sbatch(&format!("-d afternotok:{first}")).accepted();

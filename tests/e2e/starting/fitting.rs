@@ -3,7 +3,7 @@
 use quota_sandbox::{Cluster, Job};
 
 use super::{
-    NO_BACKFILL, holding, let_slurm_schedule, requeue, stall_the_main_scheduler, stays_blocked,
+    NO_BACKFILL, let_slurm_schedule, requeue, stall_the_main_scheduler, stays_blocked, under_hold,
 };
 
 /// The time limit that a job keeps once the scheduler that started it is done with it.
@@ -16,7 +16,7 @@ fn settled_time_limit(cluster: &Cluster, job: &Job) -> String {
 
 #[test]
 fn time_min_lets_the_time_be_cut_to_the_limit() {
-    let cluster = holding("[job]\ncpu_seconds = '8m'").conf(NO_BACKFILL).start();
+    let cluster = under_hold("[job]\ncpu_seconds = '8m'").conf(NO_BACKFILL).start();
     let alice = cluster.user("alice");
     alice.sbatch("-t20").refused("QuotaJobCpuSeconds").says("too large");
     alice.sbatch("-t20 --time-min=9").refused("QuotaJobCpuSeconds").says("too large");
@@ -27,7 +27,7 @@ fn time_min_lets_the_time_be_cut_to_the_limit() {
 
 #[test]
 fn the_time_stays_cut_when_backfill_starts_the_job() {
-    let cluster = holding("[user.alice]\ncpu_seconds = '8m'").start();
+    let cluster = under_hold("[user.alice]\ncpu_seconds = '8m'").start();
     stall_the_main_scheduler(&cluster);
     let job = cluster.user("alice").sbatch("-t20 --time-min=5").accepted();
 
@@ -39,7 +39,7 @@ fn the_time_stays_cut_when_backfill_starts_the_job() {
 
 #[test]
 fn the_time_is_cut_to_what_running_jobs_leave_but_not_below_time_min() {
-    let cluster = holding("[user.alice]\ncpu_seconds = '30m'").conf(NO_BACKFILL).start();
+    let cluster = under_hold("[user.alice]\ncpu_seconds = '30m'").conf(NO_BACKFILL).start();
     let alice = cluster.user("alice");
     alice.sbatch("-t20").runs();
 
@@ -52,7 +52,7 @@ fn the_time_is_cut_to_what_running_jobs_leave_but_not_below_time_min() {
 
 #[test]
 fn a_node_range_is_cut_to_the_room_and_is_whole_again_after_a_requeue() {
-    let cluster = holding("[user.alice]\nnodes = 3").conf(NO_BACKFILL).start();
+    let cluster = under_hold("[user.alice]\nnodes = 3").conf(NO_BACKFILL).start();
     let alice = cluster.user("alice");
     let other = alice.sbatch("-N2 --exclusive").runs();
     let job = alice.sbatch("-N1-4").runs();
@@ -66,7 +66,7 @@ fn a_node_range_is_cut_to_the_room_and_is_whole_again_after_a_requeue() {
 
 #[test]
 fn a_range_of_whole_nodes_is_cut_to_a_limit_on_cpus_and_never_below_its_minimum() {
-    let cluster = holding("[user.alice]\ncpus = 28").start();
+    let cluster = under_hold("[user.alice]\ncpus = 28").start();
     let alice = cluster.user("alice");
     let first = alice.sbatch("-N1-4 --exclusive").runs();
     assert_eq!(first.field("NumCPUs"), "24");
@@ -79,7 +79,7 @@ fn a_range_of_whole_nodes_is_cut_to_a_limit_on_cpus_and_never_below_its_minimum(
 
 #[test]
 fn a_node_range_is_cut_when_backfill_starts_the_job() {
-    let cluster = holding("[user.alice]\nnodes = 2").start();
+    let cluster = under_hold("[user.alice]\nnodes = 2").start();
     stall_the_main_scheduler(&cluster);
 
     let job = cluster.user("alice").sbatch("-N1-3 -t5").runs();
@@ -90,7 +90,7 @@ fn a_node_range_is_cut_when_backfill_starts_the_job() {
 fn each_task_of_an_array_is_cut_to_the_room_that_it_finds() {
     // Enough nodes that no task has to make do while another's are being cleaned up.
     let cluster =
-        holding("[user.alice]\nnodes = 3").nodes(&[(5, "CPUs=2 RealMemory=1000")]).start();
+        under_hold("[user.alice]\nnodes = 3").nodes(&[(5, "CPUs=2 RealMemory=1000")]).start();
     let array = cluster.user("alice").sbatch("--array=1-3 -N1-2 --exclusive").accepted();
     let nodes = |index| array.task(index).wait_for_state("RUNNING").field("NumNodes");
     assert_eq!([nodes(1), nodes(2)], ["2", "1"]);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use quota_sandbox::Cluster;
 
-use super::{drain, holding, running_jobs, settles_at, stays_blocked};
+use super::{drain, keeps_running, running_jobs, stays_blocked, under_hold};
 
 #[track_caller]
 fn plan_maintenance_in_30_minutes(cluster: &Cluster) {
@@ -14,7 +14,7 @@ fn plan_maintenance_in_30_minutes(cluster: &Cluster) {
 
 #[test]
 fn small_jobs_run_while_their_owners_large_ones_wait_for_nodes() {
-    let cluster = holding("[user.alice]\njobs = 2").start();
+    let cluster = under_hold("[user.alice]\njobs = 2").start();
     let alice = cluster.user("alice");
     cluster.user("bob").sbatch("-w n[1-3] --exclusive -t60").runs();
     let large = [(); 2].map(|()| alice.sbatch("-N4 -t60").accepted());
@@ -31,7 +31,7 @@ fn small_jobs_run_while_their_owners_large_ones_wait_for_nodes() {
 
 #[test]
 fn a_job_that_waits_for_a_drained_node_keeps_nothing_from_a_lab_mate() {
-    let cluster = holding("[group.phys]\ncpus = 8").start();
+    let cluster = under_hold("[group.phys]\ncpus = 8").start();
     let bob = cluster.user("bob");
     drain(&cluster, "n1");
     let stuck = cluster.user("alice").sbatch("-w n1 -n8").accepted();
@@ -44,7 +44,7 @@ fn a_job_that_waits_for_a_drained_node_keeps_nothing_from_a_lab_mate() {
 
 #[test]
 fn a_short_job_runs_before_maintenance_behind_any_number_of_long_ones() {
-    let cluster = holding("[user.'*']\njobs = 1").start();
+    let cluster = under_hold("[user.'*']\njobs = 1").start();
     let alice = cluster.user("alice");
     plan_maintenance_in_30_minutes(&cluster);
     alice.run("for _ in $(seq 50); do sbatch -t60 --wrap until-told || exit; done").succeeded();
@@ -58,7 +58,7 @@ fn a_short_job_runs_before_maintenance_behind_any_number_of_long_ones() {
 
 #[test]
 fn a_job_that_could_run_is_not_hidden_behind_many_shapes_that_slurm_passes_over() {
-    let cluster = holding("[user.alice]\njobs = 1").start();
+    let cluster = under_hold("[user.alice]\njobs = 1").start();
     let alice = cluster.user("alice");
     plan_maintenance_in_30_minutes(&cluster);
     drain(&cluster, "n1");
@@ -78,7 +78,7 @@ fn a_job_that_could_run_is_not_hidden_behind_many_shapes_that_slurm_passes_over(
 
 #[test]
 fn a_dependency_diamond_goes_from_step_to_step() {
-    let cluster = holding("[user.'*']\njobs = 1").start();
+    let cluster = under_hold("[user.'*']\njobs = 1").start();
     let alice = cluster.user("alice");
     let top = alice.sbatch("").accepted();
     let [left, right] = [(); 2].map(|()| alice.sbatch(&format!("-d afterok:{top}")).accepted());
@@ -121,7 +121,7 @@ fn under_reject_jobs_that_become_ready_together_wait_their_turn() {
     let next = [(); 4].map(|()| alice.sbatch(&format!("-d afterok:{first}")).accepted());
 
     first.finish();
-    settles_at(&cluster, &[("alice", 2)]);
+    keeps_running(&cluster, &[("alice", 2)]);
     next[3].wait_for_reason("QuotaUserJobs");
     cluster.let_jobs_end();
     for job in &next {

@@ -3,7 +3,7 @@
 use quota_sandbox::{Cluster, Job};
 
 use super::{
-    TWO_SIZES, holding, let_slurm_schedule, preempting, requeue, settles_at, stays_blocked,
+    TWO_SIZES, keeps_running, let_slurm_schedule, preempting, requeue, stays_blocked, under_hold,
 };
 
 const ONE_JOB: &str = "[user.alice]\njobs = 1";
@@ -15,7 +15,7 @@ fn victim_on<'c>(cluster: &'c Cluster, node: &str) -> Job<'c> {
 
 #[test]
 fn a_requeued_job_gives_up_its_place_and_waits_for_another() {
-    let cluster = holding(ONE_JOB).start();
+    let cluster = under_hold(ONE_JOB).start();
     let alice = cluster.user("alice");
     let job = alice.sbatch("").runs();
     let next = alice.sbatch("").waits_with("QuotaUserJobs");
@@ -29,7 +29,7 @@ fn a_requeued_job_gives_up_its_place_and_waits_for_another() {
 
 #[test]
 fn a_job_on_a_node_that_fails_gives_up_its_place() {
-    let cluster = holding(ONE_JOB).start();
+    let cluster = under_hold(ONE_JOB).start();
     let alice = cluster.user("alice");
     let job = alice.sbatch("").runs();
     let next = alice.sbatch("").waits_with("QuotaUserJobs");
@@ -45,7 +45,7 @@ fn a_job_on_a_node_that_fails_gives_up_its_place() {
 
 #[test]
 fn nobody_is_preempted_for_a_job_that_is_over_its_limit() {
-    let cluster = preempting(holding(ONE_JOB), "CANCEL").start();
+    let cluster = preempting(under_hold(ONE_JOB), "CANCEL").start();
     let alice = cluster.user("alice");
     let first = alice.sbatch("-p high -w n1").runs();
     let victim = victim_on(&cluster, "n2");
@@ -60,7 +60,7 @@ fn nobody_is_preempted_for_a_job_that_is_over_its_limit() {
 
 #[test]
 fn with_room_for_one_of_four_jobs_only_one_preempts() {
-    let cluster = preempting(holding(ONE_JOB), "CANCEL").start();
+    let cluster = preempting(under_hold(ONE_JOB), "CANCEL").start();
     let alice = cluster.user("alice");
     let first = alice.sbatch("-p high -w n1").runs();
     for node in ["n2", "n3", "n4"] {
@@ -69,12 +69,13 @@ fn with_room_for_one_of_four_jobs_only_one_preempts() {
     }
 
     first.finish();
-    settles_at(&cluster, &[("alice", 1), ("bob", 2)]);
+    keeps_running(&cluster, &[("alice", 1), ("bob", 2)]);
 }
 
 #[test]
 fn nobody_is_preempted_from_a_node_that_is_too_large_for_the_limit() {
-    let cluster = preempting(holding("[user.alice]\ncpus = 12"), "CANCEL").nodes(TWO_SIZES).start();
+    let cluster =
+        preempting(under_hold("[user.alice]\ncpus = 12"), "CANCEL").nodes(TWO_SIZES).start();
     let [on_large, on_small] = ["n1", "n2"].map(|node| victim_on(&cluster, node));
 
     let job = cluster.user("alice").sbatch("-p high --exclusive -N1").runs();
@@ -84,7 +85,7 @@ fn nobody_is_preempted_from_a_node_that_is_too_large_for_the_limit() {
 
 #[test]
 fn a_job_that_is_preempted_and_requeued_gives_up_its_place() {
-    let cluster = preempting(holding(ONE_JOB), "REQUEUE").start();
+    let cluster = preempting(under_hold(ONE_JOB), "REQUEUE").start();
     let alice = cluster.user("alice");
     let preempted = alice.sbatch("--exclusive -w n1").runs();
     let next = alice.sbatch("-w n2").waits_with("QuotaUserJobs");
@@ -97,7 +98,7 @@ fn a_job_that_is_preempted_and_requeued_gives_up_its_place() {
 
 #[test]
 fn a_suspended_job_keeps_its_place() {
-    let cluster = holding(ONE_JOB).start();
+    let cluster = under_hold(ONE_JOB).start();
     let (admin, alice) = (cluster.admin(), cluster.user("alice"));
     let job = alice.sbatch("").runs();
     let next = alice.sbatch("").waits_with("QuotaUserJobs");
@@ -113,7 +114,7 @@ fn a_suspended_job_keeps_its_place() {
 
 #[test]
 fn jobs_count_once_while_their_nodes_power_up() {
-    let cluster = holding("[user.alice]\njobs = 2")
+    let cluster = under_hold("[user.alice]\njobs = 2")
         .conf("SuspendProgram=/bin/true\nResumeProgram=/bin/true\nSuspendTime=1000\nResumeTimeout=600")
         .nodes(&[(4, "CPUs=2 RealMemory=1000 State=CLOUD")])
         .without_slurmd()

@@ -2,11 +2,11 @@
 
 use quota_sandbox::Cluster;
 
-use super::{STOPPED, TWO_SIZES, holding, settles_at, stays_blocked};
+use super::{STOPPED, TWO_SIZES, keeps_running, stays_blocked, under_hold};
 
 /// Two partitions with no node in common, where alice may run one job in each.
 fn short_and_long() -> Cluster {
-    holding(
+    under_hold(
         "[[rule]]\npartition = ['short', 'long']\nusers = ['alice']\njobs = 1
          [[rule]]\npartition = ['short', 'long']\nusers = ['*']",
     )
@@ -16,7 +16,7 @@ fn short_and_long() -> Cluster {
 
 #[test]
 fn a_heterogeneous_job_waits_whole_though_its_first_component_fits() {
-    let cluster = holding("[user.alice]\ncpus = 8").start();
+    let cluster = under_hold("[user.alice]\ncpus = 8").start();
     let alice = cluster.user("alice");
     let first = alice.sbatch("-n4").runs();
     let job = alice.sbatch("-n3 : -n3").accepted();
@@ -31,7 +31,7 @@ fn a_heterogeneous_job_waits_whole_though_its_first_component_fits() {
 
 #[test]
 fn of_two_heterogeneous_jobs_that_get_nodes_together_only_one_starts() {
-    let cluster = holding("[user.alice]\ncpus = 10").start();
+    let cluster = under_hold("[user.alice]\ncpus = 10").start();
     let alice = cluster.user("alice");
     let everything = cluster.user("bob").sbatch("-N4 --exclusive").runs();
     let [first, second] = [(); 2].map(|()| alice.sbatch("-n3 : -n3").accepted());
@@ -47,7 +47,7 @@ fn of_two_heterogeneous_jobs_that_get_nodes_together_only_one_starts() {
 #[test]
 fn a_later_component_is_steered_to_the_node_that_the_earlier_one_leaves_room_for() {
     let nodes = [&[(1, "CPUs=2 RealMemory=4000")], TWO_SIZES].concat();
-    let cluster = holding("[user.alice]\ncpus = 17").nodes(&nodes).start();
+    let cluster = under_hold("[user.alice]\ncpus = 17").nodes(&nodes).start();
     let job = cluster.user("alice").sbatch("-n2 -w n1 : --exclusive -N1 -n4").accepted();
 
     assert_eq!(job.component(1).wait_for_state("RUNNING").field("NodeList"), "n3");
@@ -75,7 +75,7 @@ fn a_job_does_not_start_in_an_idle_partition_that_it_does_not_fit() {
     alice.sbatch("-p short").runs();
     let all_of_long = cluster.user("bob").sbatch("-p long -N2 --exclusive").runs();
     let job = alice.sbatch("-p short,long").accepted();
-    settles_at(&cluster, &[("alice", 1)]);
+    keeps_running(&cluster, &[("alice", 1)]);
 
     all_of_long.finish();
     assert_eq!(job.wait_for_state("RUNNING").field("Partition"), "long");
@@ -83,7 +83,7 @@ fn a_job_does_not_start_in_an_idle_partition_that_it_does_not_fit() {
 
 #[test]
 fn srun_and_salloc_wait_their_turn_and_then_count() {
-    let cluster = holding("[user.alice]\njobs = 1").start();
+    let cluster = under_hold("[user.alice]\njobs = 1").start();
     let alice = cluster.user("alice");
     let first = alice.sbatch("").runs();
     let srun = alice.start("srun until-told");
@@ -108,7 +108,7 @@ fn srun_and_salloc_wait_their_turn_and_then_count() {
 #[test]
 #[cfg_attr(not(slurm_scrontab), ignore = "this Slurm has no scrontab")]
 fn a_scrontab_entry_counts_only_while_it_runs_and_waits_its_turn() {
-    let cluster = holding("[user.alice]\njobs = 1").conf("ScronParameters=enable").start();
+    let cluster = under_hold("[user.alice]\njobs = 1").conf("ScronParameters=enable").start();
     let alice = cluster.user("alice");
     let (work, script) = (cluster.path("work"), cluster.path("bin/until-told"));
     let command = format!("QUOTA_SANDBOX={} {}", cluster.dir().display(), script.display());

@@ -22,7 +22,7 @@ const TWO_SIZES: &[(usize, &str)] =
     &[(1, "CPUs=16 RealMemory=32000 Weight=1"), (1, "CPUs=8 RealMemory=16000 Weight=2")];
 
 /// The default cluster, with these limits under `hold`.
-pub fn holding(limits: &str) -> Builder {
+pub fn under_hold(limits: &str) -> Builder {
     crate::with_main_scheduler().policy(&format!("on_limit = 'hold'\n{limits}"))
 }
 
@@ -69,7 +69,7 @@ pub fn running_jobs<'c>(cluster: &'c Cluster, user: &str) -> Vec<Job<'c>> {
 
 /// Asserts that each user comes to have that many jobs running, and that Slurm starts no more.
 #[track_caller]
-pub fn settles_at(cluster: &Cluster, counts: &[(&str, usize)]) {
+pub fn keeps_running(cluster: &Cluster, counts: &[(&str, usize)]) {
     for &(user, count) in counts {
         let what = format!("{user} has {count} running");
         cluster.wait_until(&what, || running_jobs(cluster, user).len() >= count);

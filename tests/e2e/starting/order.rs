@@ -2,13 +2,13 @@
 
 use quota_sandbox::Cluster;
 
-use super::{holding, running_jobs, stays_blocked};
+use super::{running_jobs, stays_blocked, under_hold};
 
 const LAB_OF_8: &str = "[group.phys]\ncpus = 8";
 
 /// Jobs in `urgent` have the higher priority, in the same tier.
 fn multifactor(limits: &str) -> Cluster {
-    holding(limits)
+    under_hold(limits)
         .conf("PriorityType=priority/multifactor\nPriorityWeightPartition=10000")
         .conf("SchedulerParameters+=enable_user_top")
         .partitions(&["batch Nodes=ALL Default=YES", "urgent Nodes=ALL PriorityJobFactor=2"])
@@ -61,7 +61,7 @@ fn scontrol_top_and_nice_reorder_blocked_jobs() {
 
 #[test]
 fn a_higher_partition_tier_goes_before_an_older_job() {
-    let cluster = holding("[user.'*']\njobs = 1")
+    let cluster = under_hold("[user.'*']\njobs = 1")
         .partitions(&["batch Nodes=n[1-2] Default=YES", "urgent Nodes=n[3-4] PriorityTier=9"])
         .start();
     let alice = cluster.user("alice");
@@ -76,7 +76,7 @@ fn a_higher_partition_tier_goes_before_an_older_job() {
 
 #[test]
 fn only_a_job_that_ends_in_time_uses_the_share_of_the_job_next_in_line() {
-    let cluster = holding(LAB_OF_8).start();
+    let cluster = under_hold(LAB_OF_8).start();
     let alice = cluster.user("alice");
     let first = alice.sbatch("-n4 -t20").runs();
     let large = cluster.user("bob").sbatch("-n8 -t10").waits_with("QuotaGroupCpus");
@@ -95,7 +95,7 @@ fn only_a_job_that_ends_in_time_uses_the_share_of_the_job_next_in_line() {
 
 #[test]
 fn an_endless_stream_of_small_jobs_does_not_starve_a_large_one() {
-    let cluster = holding(LAB_OF_8).start();
+    let cluster = under_hold(LAB_OF_8).start();
     let alice = cluster.user("alice");
     let small = [(); 4].map(|()| alice.sbatch("-n2 -t20").runs());
     let large = cluster.user("bob").sbatch("-n8 -t10").waits_with("QuotaGroupCpus");
@@ -112,7 +112,7 @@ fn an_endless_stream_of_small_jobs_does_not_starve_a_large_one() {
 
 #[test]
 fn a_job_over_its_owners_limit_sets_none_of_a_shared_pool_aside() {
-    let cluster = holding(&format!("{LAB_OF_8}\n[user.alice]\njobs = 1")).start();
+    let cluster = under_hold(&format!("{LAB_OF_8}\n[user.alice]\njobs = 1")).start();
     let alice = cluster.user("alice");
     alice.sbatch("-n4 -t20").runs();
     let large = alice.sbatch("-n8 -t10").accepted();

@@ -3,8 +3,8 @@
 use quota_sandbox::{Builder, Cluster, Job};
 
 use super::{
-    NO_BACKFILL, STOPPED, TWO_SIZES, holding, let_slurm_schedule, preempting,
-    stall_the_main_scheduler, stays_blocked,
+    NO_BACKFILL, STOPPED, TWO_SIZES, let_slurm_schedule, preempting, stall_the_main_scheduler,
+    stays_blocked, under_hold,
 };
 
 /// Two tasks of three CPUs: three cores on one node, and four if they are spread over two.
@@ -12,7 +12,7 @@ const TWO_TASKS: &str = "-n2 -c3";
 
 /// Two nodes of four cores with two threads each, where alice may have three cores.
 fn with_threads() -> Builder {
-    holding("[user.alice]\ncpus = 6")
+    under_hold("[user.alice]\ncpus = 6")
         .nodes(&[(2, "Sockets=1 CoresPerSocket=4 ThreadsPerCore=2 RealMemory=16000")])
         .select("cons_tres", "CR_Core_Memory")
 }
@@ -24,7 +24,7 @@ fn half_fill(cluster: &Cluster) -> [Job<'_>; 2] {
 
 #[test]
 fn a_second_exclusive_job_waits_with_our_token_until_the_first_ends() {
-    let cluster = holding("[user.'*']\ncpus = 12").start();
+    let cluster = under_hold("[user.'*']\ncpus = 12").start();
     let alice = cluster.user("alice");
     let [first, second] = [(); 2].map(|()| alice.sbatch("--exclusive -N1").accepted());
     first.wait_for_state("RUNNING");
@@ -48,7 +48,7 @@ fn a_refusal_says_that_it_counts_whole_nodes() {
 
 #[test]
 fn an_exclusive_job_is_steered_to_the_node_that_fits() {
-    let cluster = holding("[user.alice]\ncpus = 12").nodes(TWO_SIZES).conf(NO_BACKFILL).start();
+    let cluster = under_hold("[user.alice]\ncpus = 12").nodes(TWO_SIZES).conf(NO_BACKFILL).start();
     let unlimited = cluster.user("bob").sbatch("--exclusive -N1").runs();
     assert_eq!(unlimited.field("NodeList"), "n1");
     unlimited.finish();
@@ -63,7 +63,7 @@ fn an_exclusive_job_is_steered_to_the_node_that_fits() {
 #[test]
 fn backfill_is_steered_too() {
     let nodes = [TWO_SIZES, &[(2, "CPUs=8 RealMemory=16000 Weight=3")]].concat();
-    let cluster = holding("[user.alice]\ncpus = 12").nodes(&nodes).start();
+    let cluster = under_hold("[user.alice]\ncpus = 12").nodes(&nodes).start();
     stall_the_main_scheduler(&cluster);
 
     let job = cluster.user("alice").sbatch("--exclusive -N1 -t5").runs();
@@ -115,7 +115,7 @@ fn others_use_the_cores_over_which_a_job_may_not_spread() {
 
 #[test]
 fn others_use_the_node_that_a_job_is_steered_away_from() {
-    let cluster = holding("[user.alice]\ncpus = 12").nodes(TWO_SIZES).start();
+    let cluster = under_hold("[user.alice]\ncpus = 12").nodes(TWO_SIZES).start();
     cluster.user("bob").sbatch("-w n2 --exclusive -t60").runs();
     let job = cluster.user("alice").sbatch("--exclusive -N1 -t10").accepted();
     let_slurm_schedule(&cluster);
@@ -143,7 +143,7 @@ fn nobody_is_preempted_twice_for_a_placement_that_is_too_large() {
 
 #[test]
 fn each_task_of_an_exclusive_array_is_steered() {
-    let cluster = holding("[user.alice]\ncpus = 12").nodes(TWO_SIZES).start();
+    let cluster = under_hold("[user.alice]\ncpus = 12").nodes(TWO_SIZES).start();
     let array = cluster.user("alice").sbatch("--array=1-3 --exclusive -N1").accepted();
 
     for index in 1..=3 {
@@ -155,7 +155,7 @@ fn each_task_of_an_exclusive_array_is_steered() {
 #[test]
 fn gpus_count_as_they_are_given() {
     let gres = "Name=gpu File=$D/dev/gpu0 Cores=0-3\nName=gpu File=$D/dev/gpu1 Cores=4-7\n";
-    let cluster = holding("[user.alice]\ngpus = 3")
+    let cluster = under_hold("[user.alice]\ngpus = 3")
         .nodes(&[(4, "Sockets=2 CoresPerSocket=4 RealMemory=16000 Gres=gpu:2")])
         .file("gres.conf", gres)
         .start();
