@@ -164,10 +164,8 @@ impl View<'_> {
     }
 
     pub fn plan(&self) -> Plan {
-        match self.raw.planned_start {
-            0 => Plan::Omitted(self.raw.last_cycle as Timestamp),
-            start => Plan::StartAt(start as Timestamp),
-        }
+        let start = Some(self.raw.planned_start as Timestamp).filter(|&start| start > 0);
+        Plan { start, cycle: self.raw.last_cycle as Timestamp }
     }
 
     /// What a pending job asks for.

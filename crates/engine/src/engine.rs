@@ -14,19 +14,16 @@ use crate::agenda::Agenda;
 use crate::choice::{self, Lessons};
 use crate::cluster::{Cluster, Unavailable};
 use crate::counter::{CounterId, Load, shift};
-use crate::job::{Allocation, Component, Owner, Pending, Plan, Shape, State, TimeLeft, Timestamp};
+use crate::job::{Allocation, Component, Owner, Pending, Shape, State, TimeLeft, Timestamp};
 use crate::line::Lines;
 use crate::pools::Pools;
-use crate::queue::{Forecast, QueueId, Queues, Tasks};
+use crate::queue::{QueueId, Queues, Tasks};
 use crate::size::{Size, counts_jobs};
 use crate::spare::Spare;
 
 /// Owners with no jobs are dropped once there are this many more than twice those last kept.
 /// Without slurmdbd, each account name that anyone types makes one.
 const IDLE_MEMBERS: usize = 20_000;
-
-/// How long a blocked job that Slurm once passed over goes without setting a share aside.
-const PASSED_OVER_SECONDS: Timestamp = 600;
 
 /// Later than any time limit, for a suspended job.
 const FAR_FUTURE: Timestamp = 1 << 40;
@@ -171,27 +168,6 @@ impl Engine {
 
     pub fn remove_pending(&mut self, id: JobId) {
         self.move_pending(id, None);
-    }
-
-    /// Takes Slurm's plan for a job. Only that for the first of a queue matters.
-    pub fn note_plan(&mut self, id: JobId, plan: Plan) {
-        let Some(&(queue_id, job)) = self.pending.get(&id) else { return };
-        let queue = &mut self.queues[queue_id];
-        if job.state != State::Ready || queue.first() != Some(job.rank) {
-            return;
-        }
-        let forecast = match (plan, queue.forecast) {
-            (Plan::StartAt(time), _) => Forecast::StartAt(time),
-            (_, Forecast::PassedOver(until)) if until > self.now => return,
-            (Plan::Omitted(cycle), _) if cycle > queue.opened => {
-                Forecast::PassedOver(self.now + PASSED_OVER_SECONDS)
-            }
-            _ => return,
-        };
-        if std::mem::replace(&mut queue.forecast, forecast) != forecast {
-            self.agenda.queues.push(queue_id);
-            self.lines.counters_of(queue_id).for_each(|it| self.agenda.counters.push(it));
-        }
     }
 
     /// Takes what a job's running components have; nothing once it has ended.

@@ -114,10 +114,10 @@ impl Pending {
 
 /// What Slurm's backfill scheduler has in mind for a pending job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Plan {
-    StartAt(Timestamp),
-    /// The cycle that began at this time gave it no start.
-    Omitted(Timestamp),
+pub struct Plan {
+    pub start: Option<Timestamp>,
+    /// When the last cycle that could have planned it began; 0 while one is under way.
+    pub cycle: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -15,6 +15,7 @@ pub mod cluster;
 pub mod constraint;
 mod counter;
 mod engine;
+mod forecast;
 pub mod job;
 mod judge;
 mod line;

@@ -53,6 +53,10 @@ pub struct Queue {
     pub blocked: BTreeSet<Rank>,
     pub allowance: Allowance,
     pub forecast: Forecast,
+    /// Since when idle nodes have covered its first job, which Slurm plans to start later.
+    pub served_since: Option<Timestamp>,
+    /// Slurm has planned that with the nodes idle, so the job waits for something else.
+    pub is_delayed: bool,
     /// When its first job last became free to start.
     pub opened: Timestamp,
     /// Its first job has had to wait for a limit.

@@ -9,7 +9,7 @@ use crate::counter::CounterId;
 use crate::engine::Engine;
 use crate::judge::{Judgement, best};
 use crate::line::{Entry, Listing};
-use crate::queue::{Allowance, Forecast, QueueId};
+use crate::queue::{Allowance, QueueId};
 use crate::spare::Entitlement;
 use crate::verdict::Verdict;
 
@@ -21,9 +21,6 @@ const MOST_UNBLOCKED: u64 = 1024;
 
 /// When a queue's token changes, this many of its jobs show that at once. The sweep does the rest.
 const RELABELLED_AT_ONCE: usize = 32;
-
-/// A job that Slurm plans to start later than this leaves the idle nodes to others.
-const IMMINENT_SECONDS: u64 = 60;
 
 /// What `queued` leaves a queue.
 struct Places {
@@ -73,7 +70,7 @@ impl Engine {
 
     fn entitlement(&self, id: QueueId, judgements: &[Judgement]) -> Option<Entitlement> {
         let queue = &self.queues[id];
-        if matches!(queue.forecast, Forecast::StartAt(time) if time > self.now + IMMINENT_SECONDS) {
+        if queue.is_delayed {
             return None;
         }
         let within = (0..64).zip(judgements).filter(|(_, it)| it.verdict == Verdict::Admit);

@@ -2,13 +2,17 @@
 
 use quota_engine::job::{State, TimeLeft};
 use quota_engine::request::Request;
-use quota_engine::{Clearance, Fit};
+use quota_engine::{Clearance, Fit, Place};
 
 use crate::world::{ALICE, CAROL, World, node, request};
 
+fn batch() -> Place {
+    Place { component: 0, partition: "batch".into(), owner: None }
+}
+
 fn clearance(world: &mut World, request: Request) -> Clearance {
     let id = world.add(ALICE, request, 1, State::Ready);
-    world.engine.clear(id, 0, &"batch".into())
+    world.engine.clear(id, &batch())
 }
 
 #[test]
@@ -59,10 +63,10 @@ fn time_min_lets_the_time_be_cut() {
 #[test]
 fn a_cut_that_slurm_finds_impossible_is_not_made_again() {
     let mut world = World::new("[user.alice]\nnodes = 1");
-    let (id, batch) = (world.add(ALICE, request(8, 10), 1, State::Ready), "batch".into());
-    let Clearance::Go(fit) = world.engine.clear(id, 0, &batch) else { panic!("it fits one node") };
+    let id = world.add(ALICE, request(8, 10), 1, State::Ready);
+    let Clearance::Go(fit) = world.engine.clear(id, &batch()) else { panic!("it fits one node") };
     assert_eq!(fit.max_nodes, Some(1));
-    world.engine.note_unplaceable(id, 0, &batch, &fit);
+    world.engine.note_unplaceable(id, &batch(), &fit);
     world.schedule();
     assert_eq!(world.shows(id), "QuotaUserNodesTooLarge");
 }

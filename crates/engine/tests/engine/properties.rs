@@ -1,5 +1,7 @@
 //! What holds after any run of events, checked by sums that share no code with the engine.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use quota_engine::job::{Owner, Pending, Rank, State};
@@ -44,12 +46,24 @@ impl Limits {
         let own = running().filter(|it| it.owner.uid == owner.uid).count() as u64;
         let group: u64 =
             running().filter(|it| it.owner.gid == owner.gid).map(|it| it.total.cpus).sum();
-        let nodes: usize =
-            running().filter(|it| &*it.partition == "gpu").map(|it| it.nodes.len()).sum();
+        let nodes = nodes_in_gpu(world).len();
         own + jobs <= self.user_jobs
             && group + cpus <= self.group_cpus
             && nodes as u64 + gpu_nodes <= self.gpu_nodes
     }
+}
+
+fn nodes_in_gpu(world: &World) -> BTreeSet<u32> {
+    let in_gpu = world.running.values().filter(|it| &*it.partition == "gpu");
+    in_gpu.flat_map(|it| &it.nodes).map(|it| it.0).collect()
+}
+
+/// Whether the nodes that the partition's jobs have could hold this request too.
+fn could_share(world: &World, request: &Request) -> bool {
+    let shares = || world.running.values().flat_map(|it| &it.nodes);
+    let busy = |node| shares().filter(|it| it.0 == node).map(|it| it.1.cpus).sum::<u64>();
+    let idle: u64 = nodes_in_gpu(world).into_iter().map(|node| 8 - busy(node)).sum();
+    !request.exclusive && idle >= request.tasks.into()
 }
 
 fn limits() -> impl Strategy<Value = Limits> {
@@ -77,7 +91,7 @@ fn event() -> impl Strategy<Value = Event> {
     ]
 }
 
-fn pick<T>(jobs: &std::collections::BTreeMap<JobId, T>, index: usize) -> Option<JobId> {
+fn pick<T>(jobs: &BTreeMap<JobId, T>, index: usize) -> Option<JobId> {
     jobs.keys().nth(index.checked_rem(jobs.len())?).copied()
 }
 
@@ -116,7 +130,8 @@ fn check_blocks(world: &mut World, limits: Limits) {
         let shape = world.pending[&job.rank.job].clone();
         let cpus = if shape.request.exclusive { 8 } else { shape.request.tasks.into() };
         let in_gpu = shape.request.partitions.iter().all(|name| &**name == "gpu");
-        let fits = limits.allow(world, &shape.owner, 1, cpus, in_gpu.into());
+        let is_new = in_gpu && !could_share(world, &shape.request);
+        let fits = limits.allow(world, &shape.owner, 1, cpus, is_new.into());
         assert!(fits || job.state != State::Ready, "{job:?} is open and does not fit");
         if fits && !limits.soft && !shapes.contains(&shape) && job.state != State::Ready {
             let why = world.reporter().why(job.rank.job).unwrap();

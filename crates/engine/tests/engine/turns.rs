@@ -98,11 +98,11 @@ fn a_job_that_waits_for_nodes_sets_its_share_aside_from_the_start_that_slurm_pla
     let mut world = World::new("[user.alice]\njobs = 1");
     world.submit(CAROL, request(24, 30));
     let large = world.submit(ALICE, request(32, 60));
-    world.engine.note_plan(large, Plan::StartAt(world.now + 30 * 60));
+    world.engine.note_plan(large, Plan { start: Some(world.now + 30 * 60), cycle: world.now });
     let long = world.submit(ALICE, request(1, 31));
     assert_eq!(world.shows(long), "QuotaUserJobs");
 
-    world.engine.note_plan(large, Plan::Omitted(world.now + 1));
+    world.engine.note_plan(large, Plan { start: None, cycle: world.now + 1 });
     world.schedule();
     assert_eq!(world.shows(long), "running");
 }

@@ -5,6 +5,7 @@ mod documents;
 mod formats;
 mod json;
 mod maui;
+mod subsets;
 mod toml;
 
 use quota_policy::file::{Texts, to_toml};

@@ -94,6 +94,17 @@ fn what_is_not_a_limit_is_skipped_quietly() {
 }
 
 #[test]
+fn a_qos_and_wall_limits_are_read() {
+    let text = "QOSCFG[Debug] MAXJOB=8 MAXJOB[USER]=1\nCLASSCFG[short] MAX.WCLIMIT=1:00:00\n\
+                SYSTEMMAXJOBWALLTIME 2:00:00:00";
+    assert_eq!(
+        meaning(NAME, text),
+        r#"[job] time = "2d" [qos.debug.user."*"] jobs = 1 [qos.debug.total] jobs = 8 [partition.short.job] time = "1h""#
+    );
+    assert_eq!(warnings(text), Vec::<String>::new());
+}
+
+#[test]
 fn no_limit_is_skipped_in_silence() {
     for (line, expected) in [
         ("USERCFG[a] MAXWC=1:00:00", "MAXWC is not enforced"),
@@ -107,7 +118,7 @@ fn no_limit_is_skipped_in_silence() {
         ("MAXJOBPERUSERPOLICY OFF SMAXJOBPERUSERCOUNT 4", "its POLICY is not ON"),
         ("MAXJOBPERUSERPOLICY ON", "it has no COUNT"),
         ("MAXJOB=4", "limits are read from USERCFG"),
-        ("CLASSCFG[DEFAULT] MAXJOB=4", "a named class"),
+        ("CLASSCFG[DEFAULT] MAXJOB=4", "a named CLASSCFG"),
         ("CLASSCFG[c] MAX.PROC=4", "MAX.PROC is not enforced"),
         ("NODECFG[n1] MAXJOB 4", "MAXJOB is not enforced"),
         ("QOSCFG[hi] OMAXJOB=9", "OMAXJOB is not enforced"),
@@ -165,7 +176,11 @@ fn winner(files: &[(&str, &str)]) -> String {
     }
     let texts = file::load(&folder.path().join(NAME)).texts;
     drop(folder);
-    texts.load().policy.unwrap().users.named["a"].get(Limit::Jobs).unwrap().origin.to_string()
+    texts.load().policy.unwrap().cluster.users.named["a"]
+        .get(Limit::Jobs)
+        .unwrap()
+        .origin
+        .to_string()
 }
 
 #[test]

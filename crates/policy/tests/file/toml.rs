@@ -115,7 +115,6 @@ fn each_common_slip_is_named() {
         ("[user.john.doe]\njobs = 1", "a name with a dot in quotes"),
         ("[user.*]\njobs = 1", "in quotes"),
         ("[user]\njobs = 1", "`jobs` of which user?"),
-        ("[user.'@phys']", "is a group"),
         ("[users.alice]", "did you mean `user`?"),
         ("[user.a]\nmemory = 64", "a size with a unit"),
         ("[user.a]\nmemory = “64G”", "straight quotes"),

@@ -50,8 +50,8 @@ const ATTRIBUTES: [(&str, Limit); 8] = [
 pub const WALL_LIMIT: &str = "SYSTEMMAXJOBWALLTIME";
 
 /// Real names, which must not be offered a near miss that means something else.
-const NOT_OURS: [&str; 8] =
-    ["MAXWC", "MAXIPROC", "MAXINODE", "MAXIPS", "MAXIPE", "MAXIWC", "MAXIMEM", "SRCFG"];
+const NOT_OURS: [&str; 9] =
+    ["MAXWC", "MAXIPROC", "MAXINODE", "MAXIPS", "MAXIPE", "MAXIWC", "MAXIMEM", "SRCFG", "SYSCFG"];
 
 /// The lines that carry later-style limits. `Total` stands for a class or a QOS.
 const CREDENTIALS: [(&str, Scope); 5] = [

@@ -125,6 +125,9 @@ impl Schema<'_> {
                 self.not_a_limit(entry, others);
                 continue;
             };
+            if limits.get(limit).is_some() {
+                self.fault(&entry.span, format!("`{}` sets `{}` again", entry.key, limit.key()));
+            }
             if let Some(bound) = self.bound(limit, entry) {
                 limits.set(limit, bound);
             }
