@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use quota_policy::Map;
 use quota_policy::identity::Identity;
 use quota_policy::limit::{Limit, Scope};
 use quota_policy::policy::{OnLimit, Policy};
 use quota_policy::rules::Rules;
+use quota_policy::{Map, Set};
 use quota_protocol::JobId;
 use smallvec::SmallVec;
 
@@ -51,6 +51,8 @@ pub struct Engine {
     pub(crate) agenda: Agenda,
     /// No more jobs are unblocked than could start, as when foretelling which would.
     pub(crate) no_look_ahead: bool,
+    /// The `nodes` counters that have each node.
+    sharers: Map<u32, Set<CounterId>>,
     members_kept: usize,
 }
 
@@ -226,6 +228,7 @@ impl Engine {
     }
 
     fn shift_running(&mut self, id: JobId, job: &Running, add: bool) {
+        let limits_nodes = self.rules().limits_anyone(Limit::Nodes);
         let mut changed = |counter| {
             if self.lines.get(counter).is_some() {
                 self.agenda.counters.push(counter);
@@ -235,16 +238,20 @@ impl Engine {
             self.pools.counters[counter].shift_load(id, load, add);
             changed(counter);
         }
-        for given in &job.allocations {
-            for &counter_id in &self.pools.applicable(&given.owner, &given.partition).counters {
-                let counter = &mut self.pools.counters[counter_id];
-                if counter.shares_nodes() {
-                    given
-                        .nodes
-                        .iter()
-                        .for_each(|it| counter.shift_node(it.0, id, end_of(given), add));
-                    changed(counter_id);
+        for given in job.allocations.iter().filter(|_| limits_nodes) {
+            let applicable = self.pools.applicable(&given.owner, &given.partition);
+            let counters = &mut self.pools.counters;
+            for &(node, _) in &given.nodes {
+                let sharers = self.sharers.entry(node).or_default();
+                for &counter in &applicable.counters {
+                    if counters[counter].shares_nodes() {
+                        counters[counter].shift_node(node, id, end_of(given), add);
+                        sharers.insert(counter);
+                    }
                 }
+                // Anyone's job changes what more the node holds of each pool that has it.
+                sharers.iter().copied().for_each(&mut changed);
+                sharers.retain(|&counter| counters[counter].has_node(node));
             }
         }
     }
@@ -339,7 +346,7 @@ impl Engine {
     /// Makes every counter afresh. That costs a step for each running job and each queue.
     fn recount_under(&mut self, rules: Arc<Rules>) {
         self.pools = Pools::new(rules, std::mem::take(&mut self.pools.names));
-        (self.lines, self.agenda) = Default::default();
+        (self.lines, self.agenda, self.sharers) = Default::default();
         self.spare.discard_survey();
         for (id, job) in std::mem::take(&mut self.running) {
             self.count_running(id, job.allocations);

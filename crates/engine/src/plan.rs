@@ -129,9 +129,7 @@ impl Engine {
             line.open_squeezed(room as u64, earlier).for_each(|it| self.agenda.queues.push(it));
         }
         let open_claimant = claim.filter(|it| !it.binds_borrowers).map(|it| it.rank.job);
-        // Others' jobs make room on a pool's nodes with no change to its counter.
-        let drifts = counter.limit.unit() == Unit::Work || counter.shares_nodes();
-        if open_claimant.is_some() || (drifts && line.has_waiters()) {
+        if open_claimant.is_some() || (counter.limit.unit() == Unit::Work && line.has_waiters()) {
             self.agenda.timed.insert(id, open_claimant);
         } else {
             self.agenda.timed.swap_remove(&id);

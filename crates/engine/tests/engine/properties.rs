@@ -53,6 +53,9 @@ impl Limits {
     }
 }
 
+/// Of each node.
+const CPUS: [u64; 3] = [8, 8, 16];
+
 fn nodes_in_gpu(world: &World) -> BTreeSet<u32> {
     let in_gpu = world.running.values().filter(|it| &*it.partition == "gpu");
     in_gpu.flat_map(|it| &it.nodes).map(|it| it.0).collect()
@@ -62,7 +65,8 @@ fn nodes_in_gpu(world: &World) -> BTreeSet<u32> {
 fn could_share(world: &World, request: &Request) -> bool {
     let shares = || world.running.values().flat_map(|it| &it.nodes);
     let busy = |node| shares().filter(|it| it.0 == node).map(|it| it.1.cpus).sum::<u64>();
-    let idle: u64 = nodes_in_gpu(world).into_iter().map(|node| 8 - busy(node)).sum();
+    let idle: u64 =
+        nodes_in_gpu(world).into_iter().map(|node| CPUS[node as usize] - busy(node)).sum();
     !request.exclusive && idle >= request.tasks.into()
 }
 
@@ -153,7 +157,7 @@ proptest! {
         limits in limits(),
         events in prop::collection::vec(event(), 1..60),
     ) {
-        let mut world = World::with_nodes(&limits.policy(), &[node(8, 1), node(8, 1), node(16, 1)]);
+        let mut world = World::with_nodes(&limits.policy(), &CPUS.map(|cpus| node(cpus, 1)));
         for event in &events {
             happen(&mut world, event);
             for given in world.running.values() {

@@ -63,7 +63,6 @@ fn a_job_shares_its_pools_node_once_anothers_job_there_has_ended() {
     let job = world.submit(ALICE, request(2, 5));
     assert_eq!(world.shows(job), "QuotaUserNodes");
     world.end(others);
-    world.wait(1);
     assert_eq!(world.running[&job].nodes[0].0, 0);
 }
 
