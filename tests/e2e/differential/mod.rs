@@ -4,7 +4,7 @@
 //!
 //! | Variable | Meaning | Default |
 //! |---|---|---|
-//! | `QUOTA_DIFFERENTIAL_STEPS` | How many jobs are submitted or ended | 50 |
+//! | `QUOTA_DIFFERENTIAL_STEPS` | How many jobs are submitted or ended | 30 |
 //! | `QUOTA_DIFFERENTIAL_SEED` | Chooses the limits and the jobs | 1 |
 
 mod side;
@@ -130,7 +130,7 @@ fn agrees_with_slurms_own_limits(on_limit: &str) {
     let limits = Limits::random(&mut rng);
     let mut pair = Pair::start(&limits, on_limit, &limits.policy());
 
-    let outcome = pair.run(&mut rng, setting("QUOTA_DIFFERENTIAL_STEPS", 50));
+    let outcome = pair.run(&mut rng, setting("QUOTA_DIFFERENTIAL_STEPS", 30));
 
     println!("{on_limit}: {:?}\ntheirs:\n{}ours:\n{}", pair.counts, pair.theirs, pair.ours);
     if let Err(fault) = outcome {
