@@ -34,7 +34,7 @@ fn try_all(meter: &Meter, requests: &[Request]) -> (usize, Vec<String>) {
             if used != given {
                 faults.push(format!("{request}: has {given:?}, but squota shows {used:?}"));
             }
-            sizes.extend((!is_short_of_cpus(&job, request)).then_some((request, given)));
+            sizes.extend((!is_given_too_little(&job, request)).then_some((request, given)));
         }
         meter.clear("alice");
     }
@@ -49,12 +49,13 @@ fn try_all(meter: &Meter, requests: &[Request]) -> (usize, Vec<String>) {
     (sizes.len(), faults)
 }
 
-/// For some mixes of options and updates, Slurm gives a job fewer CPUs than its own record asks for.
-/// Its owner cannot expect a limit of that many to do.
-fn is_short_of_cpus(job: &Record, request: &Request) -> bool {
+/// For some mixes of options and updates, Slurm gives a job fewer CPUs than its own record asks for,
+/// and `select/linear` can allocate no GPUs. An owner cannot expect a limit of that little to do.
+fn is_given_too_little(job: &Record, request: &Request) -> bool {
     let (nodes, each_task) = (job.number("NumNodes"), job.number("CPUs/Task"));
     let tasks = if request.text.contains("--overcommit") { 1 } else { job.number("NumTasks") };
     job.number("NumCPUs") < (nodes * job.number("MinCPUsNode")).max(tasks * each_task)
+        || job.request().gpus > 0 && job.allocation().gpus == 0
 }
 
 /// The requests to try on the idle cluster first.
