@@ -8,12 +8,11 @@ use quota_sandbox::Cluster;
 use super::watch::{Watch, is_held_by_slurm};
 use crate::checker::{Record, Snapshot};
 
-/// How long the queue stands still before Slurm's own troubles are cleared, and before we give up.
+/// How long the queue stands still before Slurm's own troubles are cleared.
 const STALLED: Duration = Duration::from_secs(8);
-const STUCK: Duration = Duration::from_secs(90);
 
-/// Waits for the queue to empty, and returns the jobs that are left if it does not.
-pub fn drain(cluster: &Cluster, watch: &mut Watch) -> Vec<String> {
+/// Waits for the queue to empty. Returns the jobs that are left if it stands still for `patience`.
+pub fn drain(cluster: &Cluster, watch: &mut Watch, patience: Duration) -> Vec<String> {
     let (mut shortest, mut shrank) = (usize::MAX, Instant::now());
     loop {
         let snapshot = watch.look();
@@ -24,7 +23,7 @@ pub fn drain(cluster: &Cluster, watch: &mut Watch) -> Vec<String> {
         if length < shortest {
             (shortest, shrank) = (length, Instant::now());
         }
-        if left.is_empty() || shrank.elapsed() > STUCK {
+        if left.is_empty() || shrank.elapsed() > patience {
             let describe =
                 |job: &&Record| format!("job {} is left: {}", job.id(), job.field("Reason"));
             return left.iter().map(describe).collect();

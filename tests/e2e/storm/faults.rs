@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use quota_sandbox::{Cluster, faulty_plugin};
 
+use super::drain::drain;
 use super::site::{self, LIMITS};
 use super::watch::{self, Watch};
 use crate::checker::{Excuse, Snapshot};
@@ -73,6 +74,18 @@ fn an_administrators_hold_and_a_marker_are_faults() {
         faults(&cluster),
         [format!("job {held} is left JobHeldAdmin"), format!("job {marked} has a stale marker")]
     );
+}
+
+#[test]
+fn a_job_that_never_runs_is_left_and_not_cancelled() {
+    let cluster = site::plan("hold").start();
+    cluster.admin().scontrol("update PartitionName=batch State=DOWN").succeeded();
+    let job = cluster.user("alice").sbatch("").accepted();
+    job.wait_for_reason("PartitionDown");
+
+    let left = drain(&cluster, &mut Watch::new(&cluster), Duration::from_secs(1));
+
+    assert_eq!(left, [format!("job {job} is left: PartitionDown")]);
 }
 
 #[test]

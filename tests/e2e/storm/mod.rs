@@ -53,7 +53,7 @@ fn storm(on_limit: &str) {
         (diaries.fold(Diary::default(), Diary::merge), faults)
     });
     if faults.is_empty() {
-        faults = drain::drain(&cluster, &mut watch);
+        faults = drain::drain(&cluster, &mut watch, Duration::from_secs(90));
     }
     if faults.is_empty() {
         faults = watch.wait_for_rest();
