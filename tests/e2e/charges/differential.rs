@@ -54,7 +54,8 @@ fn try_all(meter: &Meter, requests: &[Request]) -> (usize, Vec<String>) {
 fn is_given_too_little(job: &Record, request: &Request) -> bool {
     let (nodes, each_task) = (job.number("NumNodes"), job.number("CPUs/Task"));
     let tasks = if request.text.contains("--overcommit") { 1 } else { job.number("NumTasks") };
-    job.number("NumCPUs") < (nodes * job.number("MinCPUsNode")).max(tasks * each_task)
+    let total = job.field("ReqTRES").split([',', '=']).nth(1).map_or(0, |it| it.parse().unwrap());
+    job.number("NumCPUs") < (nodes * job.number("MinCPUsNode")).max(tasks * each_task).max(total)
         || job.request().gpus > 0 && job.allocation().gpus == 0
 }
 

@@ -1,6 +1,7 @@
 //! Random requests, from the options in sbatch(1) that bear on CPUs, nodes, memory, GPUs or time.
 
 use fastrand::Rng;
+use quota_sandbox::slurm_version;
 
 use super::sites::Site;
 use crate::setting;
@@ -170,6 +171,10 @@ pub fn random(rng: &mut Rng, site: &Site) -> String {
         };
         let choice = rng.choice(*choices).filter(|choice| !clashes(choice));
         options.extend(choice.filter(|_| rng.u8(..*odds) == 0));
+    }
+    // The controller of 24.11 crashes on some such requests, with no plugin loaded too.
+    if gpus && slurm_version() == (24, 11) {
+        options.retain(|option| *option != "--spread-job");
     }
     let mut text = with_numbers(rng, &options.join(" "));
     let mut partition = || site.partitions[rng.usize(..site.partitions.len())].0;
