@@ -14,6 +14,8 @@ pub struct Charge {
     pub partition: String,
     pub cpus: u64,
     pub nodes: u64,
+    /// Which nodes, once it runs. Until then they count as ones that no other job has.
+    pub placed: Vec<u64>,
     pub gpus: u64,
     /// In MiB.
     pub memory: u64,
@@ -53,7 +55,12 @@ impl Limit {
         match self.of {
             Amount::Jobs => jobs.map(|it| &it.job).collect::<BTreeSet<_>>().len() as u64,
             Amount::Cpus => jobs.map(|it| it.cpus).sum(),
-            Amount::Nodes => jobs.map(|it| it.nodes).sum(),
+            Amount::Nodes => {
+                let (pending, running): (Vec<_>, Vec<_>) =
+                    jobs.partition(|it| it.placed.is_empty());
+                let distinct = BTreeSet::from_iter(running.iter().flat_map(|it| &it.placed));
+                distinct.len() as u64 + pending.iter().map(|it| it.nodes).sum::<u64>()
+            }
             Amount::Gpus => jobs.map(|it| it.gpus).sum(),
             Amount::Memory => jobs.map(|it| it.memory).sum(),
         }

@@ -85,6 +85,7 @@ impl Record {
         Charge {
             cpus: self.number("NumCPUs"),
             nodes: self.number("NumNodes"),
+            placed: numbers_in(self.field("NodeList")),
             gpus: nodes.iter().map(|it| it.gpus).sum(),
             memory: nodes.iter().map(|it| it.memory).sum(),
             ..self.identity()

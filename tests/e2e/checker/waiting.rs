@@ -157,10 +157,12 @@ impl<'a> Snapshot<'a> {
             if !has_known_size(first) {
                 return shared.any(|limit| (limit.pool)(ask).is_some());
             }
+            // It may be able to share the nodes that its pools already have.
+            let least = Charge { nodes: 0, ..share.clone() };
             let is_owners = |limit: &&Limit| (limit.pool)(share) == Some(&share.user);
             let mut owners = self.limits.iter().filter(is_owners);
-            let fits_owners = owners.all(|limit| limit.usage(share, &running) <= limit.hard);
-            let Some((start, left)) = self.expected_start(share) else { return false };
+            let fits_owners = owners.all(|limit| limit.usage(&least, &running) <= limit.hard);
+            let Some((start, left)) = self.expected_start(&least) else { return false };
             (fits_owners || share.user == ask.user)
                 && start < ends
                 && shared.any(|limit| limit.usage(ask, left.iter().chain([share])) > limit.soft)

@@ -7,7 +7,7 @@ use crate::checker::{Amount, Limit};
 pub const USERS: [&str; 3] = ["alice", "bob", "carol"];
 pub const ACCOUNTS: [&str; 2] = ["lab", "shop"];
 
-/// `nodes` is left out: Slurm counts distinct nodes, and the plugin adds them up job by job.
+/// `nodes` is left out: its usage depends on where each side places a job.
 pub struct Limits {
     pub running: Vec<Limit>,
     /// On the count of unfinished jobs.

@@ -35,6 +35,7 @@ fn runs(log: &str) -> Vec<Run<'_>> {
             partition: if nodes[0] > 4 { "gpu" } else { "batch" }.into(),
             cpus: line["ProcCnt"].parse().unwrap(),
             nodes: nodes.len() as u64,
+            placed: nodes,
             ..Charge::default()
         };
         Run { charge, start: line["StartTime"], end: line["EndTime"] }

@@ -27,7 +27,7 @@ fn every_limit_is_seen_passed_under_audit() {
 
     let mut live = Watch::new(&cluster);
     live.look();
-    assert_eq!(live.peaks.amounts(), [42, 16, 6, 42, 11, 6, 42, 11, 3, 4, 4]);
+    assert_eq!(live.peaks.amounts(), [42, 16, 6, 42, 6, 6, 42, 6, 3, 4, 4]);
     assert_eq!(live.peaks.passed().len(), LIMITS.len());
 
     // The log is in whole seconds.
@@ -35,7 +35,7 @@ fn every_limit_is_seen_passed_under_audit() {
     cluster.cancel_all();
     let mut logged = Watch::new(&cluster);
     logged.read_logs();
-    assert_eq!(logged.peaks.amounts(), [42, 16, 6, 42, 11, 6, 42, 11, 3, 0, 0]);
+    assert_eq!(logged.peaks.amounts(), [42, 16, 6, 42, 6, 6, 42, 6, 3, 0, 0]);
 }
 
 #[test]

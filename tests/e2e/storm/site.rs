@@ -11,7 +11,7 @@ job.cpus = 10
 [user."*"]
 jobs = { soft = 2, hard = 3 }
 cpus = 12
-nodes = 5
+nodes = 4
 submitted = 12
 
 [group."*"]
@@ -19,7 +19,7 @@ jobs = 5
 cpus = 16
 
 [account."*"]
-nodes = 8
+nodes = 5
 
 [[rule]]
 partition = "gpu"
@@ -41,10 +41,10 @@ pub const LIMITS: [Limit; 11] = [
     Limit::new("job", Amount::Cpus, 10, |job| Some(&job.job)),
     Limit { soft: 2, ..Limit::new("user", Amount::Jobs, 3, |job| Some(&job.user)) },
     Limit::new("user", Amount::Cpus, 12, |job| Some(&job.user)),
-    Limit::new("user", Amount::Nodes, 5, |job| Some(&job.user)),
+    Limit::new("user", Amount::Nodes, 4, |job| Some(&job.user)),
     Limit::new("group", Amount::Jobs, 5, |job| Some(&job.group)),
     Limit::new("group", Amount::Cpus, 16, |job| Some(&job.group)),
-    Limit::new("account", Amount::Nodes, 8, |job| Some(&job.account)),
+    Limit::new("account", Amount::Nodes, 5, |job| Some(&job.account)),
     Limit::new("gpu rule", Amount::Jobs, 2, user_in_gpu),
     Limit::new("gpu rule", Amount::Gpus, 2, user_in_gpu),
     Limit::new("gpu total", Amount::Gpus, 3, |job| (job.partition == "gpu").then_some("")),
