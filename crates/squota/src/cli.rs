@@ -67,13 +67,13 @@ pub enum Command {
     },
     /// Report every fault in a policy
     ///
-    /// Needs no cluster. With one, also warns of unknown users, groups and partitions. Exits 1 if
-    /// the plugin would not load the file.
+    /// Needs no cluster. With one, also warns of unknown users, groups, partitions, QOS, GPU types,
+    /// GRES and licences. Exits 1 if the plugin would not load the file.
     Check {
         /// The policy to check [default: the one beside slurm.conf]
         file: Option<PathBuf>,
     },
-    /// Show who a policy would lock out, and which jobs it would hold or release now
+    /// Show who a policy would lock out, and which jobs it would block or unblock now
     Diff {
         /// The policy to compare with the one in force
         file: PathBuf,
@@ -88,7 +88,7 @@ pub enum Command {
     },
     /// Print usage, limits, verdict counts, timings and policy health for Prometheus
     Metrics,
-    /// Unblock every job that the plugin has left blocked, and keep people's own
+    /// Unblock every job that the plugin has left blocked, and keep the holds that people set
     ///
     /// Works once the plugin is removed or the policy says on_limit = "audit". Needs root or
     /// SlurmUser.
@@ -117,7 +117,7 @@ pub enum RuleCommand {
         #[command(flatten)]
         target: RuleTarget,
 
-        /// Such as gpus=4, jobs=2,8 (soft,hard), memory=64G, cpus=unlimited or note=TEXT
+        /// Such as gpus=4, jobs=2,8 (soft,hard), gpus:a100=1, time=12h, cpus=unlimited or note=TEXT
         #[arg(value_name = "LIMIT=VALUE")]
         settings: Vec<String>,
     },
