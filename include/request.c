@@ -244,6 +244,8 @@ void sq_request_of_job(sq_job *record, bool as_tried, struct sq_request *request
 	request->cpus_per_task = given16(details->orig_cpus_per_task);
 	request->tasks_per_node = given16(details->ntasks_per_node);
 	request->tasks_per_gpu = given16(details->ntasks_per_tres);
+	/* Its GPUs then decide how many tasks it has, whatever an update has said. */
+	request->tasks *= !request->tasks_per_gpu;
 	if (cores) {
 		request->tasks_per_socket = given16(cores->ntasks_per_socket);
 		request->tasks_per_core = given16(cores->ntasks_per_core);

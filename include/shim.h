@@ -121,10 +121,11 @@ const char *sq_accepting_partition(const char *name);
 
 /* resources.c */
 
+enum sq_family { SQ_GPU_TYPE, SQ_GRES, SQ_LICENSE };
+
 struct sq_resource {
-	/* Of a GPU, its type. Of any other GRES, its name. */
+	enum sq_family family;
 	const char *name;
-	bool is_gpu;
 	uint64_t count;
 };
 
@@ -181,6 +182,7 @@ size_t sq_gres_of(const struct sq_request *request, struct sq_gres *items, size_
 
 /* update.c */
 
+bool sq_update_moves(sq_descriptor *update);
 /* Whether it can change a job's size, time or pools. */
 bool sq_update_resizes(sq_descriptor *update);
 /* For a pending job. Returns 0, or the error with which Slurm will refuse the update. */

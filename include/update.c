@@ -1,12 +1,18 @@
 /* What a job would ask for, with an update laid over its record. */
 #include "request.h"
 
+bool sq_update_moves(sq_descriptor *descriptor)
+{
+	job_desc_msg_t *update = (job_desc_msg_t *) descriptor;
+
+	return update->account || update->qos || update->reservation;
+}
+
 bool sq_update_resizes(sq_descriptor *descriptor)
 {
 	job_desc_msg_t *update = (job_desc_msg_t *) descriptor;
 
-	return update->partition || update->account || update->qos || update->reservation ||
-	       update->licenses ||
+	return update->partition || sq_update_moves(descriptor) || update->licenses ||
 	       update->min_nodes < NO_VAL || update->max_nodes != NO_VAL || update->min_cpus != NO_VAL ||
 	       given16(update->pn_min_cpus) || update->cpus_per_task != NO_VAL16 ||
 	       update->num_tasks != NO_VAL || update->ntasks_per_node != NO_VAL16 ||

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use quota_engine::Engine;
 use quota_engine::job::Owner;
 
+use crate::slurm::Read;
 use crate::slurm::accounting::ancestors;
 
 /// Slurm tells no plugin when an account moves, so this many are looked up again in each tick.
@@ -17,8 +18,8 @@ pub fn introduce(engine: &mut Engine, owner: &Owner) {
     }
 }
 
-/// Returns where the next call is to go on from.
-pub fn recheck(engine: &mut Engine, from: usize) -> usize {
+/// Returns where the next call is to go on from. Slurm's look-up reads its settings, hence the locks.
+pub fn recheck(_locked: Read, engine: &mut Engine, from: usize) -> usize {
     let accounts: Vec<_> = (from..from + RECHECKED).map_while(|it| engine.account(it)).collect();
     let next = if accounts.len() < RECHECKED { 0 } else { from + RECHECKED };
     engine.set_ancestors(accounts.into_iter().filter_map(|it| Some((it.clone(), ancestors(&it)?))));

@@ -85,7 +85,6 @@ fn pass(generation: Generation, is_tick: bool, until: Instant) -> Option<()> {
     if is_tick && state.is_counted() {
         let State { tracker, engine, .. } = &mut *state;
         tracker.unnamed.learn(engine);
-        tracker.next_account = accounts::recheck(engine, tracker.next_account);
         engine.tick();
     }
     while generation.is_current() && has_work(&mut state) && Instant::now() < until {
@@ -112,6 +111,10 @@ fn look(slurm: Read, generation: Generation, to_sweep: &mut usize) -> bool {
         return false;
     }
     if state.is_counted() {
+        if *to_sweep == SWEPT {
+            state.tracker.next_account =
+                accounts::recheck(slurm, &mut state.engine, state.tracker.next_account);
+        }
         let claimants = if *to_sweep == SWEPT { state.engine.open_claimants() } else { Vec::new() };
         for id in std::mem::take(&mut state.blocked_in_cycle).into_iter().chain(claimants) {
             state.tracker.reread(id, Depth::Glance);

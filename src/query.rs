@@ -96,7 +96,7 @@ fn report(
 fn inventory(cluster: &Cluster) -> Inventory {
     let kinds = cluster.kinds.iter().map(|kind| &kind.resources);
     let mut all = kinds.fold(Resources::default(), |all, it| all.combine(it, u64::max));
-    all.add_licenses(&accounting::licenses(), true);
+    all.add_licenses(&accounting::licenses());
     let resources = all.iter().map(|(family, name, _)| (family, name.to_string())).collect();
     Inventory { qos: accounting::qos_names(), resources }
 }

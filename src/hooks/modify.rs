@@ -2,7 +2,7 @@
 //!
 //! Whatever an update makes of a pending job is checked as it starts, so nothing here has to be exact.
 
-use quota_engine::job::{Allocation, State as Waiting, TimeLeft};
+use quota_engine::job::{Allocation, Component, State as Waiting, TimeLeft};
 use quota_engine::{Decision, Verdict};
 use quota_protocol::JobId;
 use quota_protocol::marker::Marker;
@@ -63,7 +63,7 @@ impl State {
         if operator.is_none() {
             self.check_can_enforce()?;
         }
-        let decision = match self.judge_update(slurm.read(), update, id, job) {
+        let decision = match self.judge_update(slurm.read(), update, id, job, operator.is_some()) {
             Err(_) if !self.engine.enforces() => Decision::default(),
             decision => decision?,
         };
@@ -95,6 +95,7 @@ impl State {
         update: &Descriptor,
         id: JobId,
         job: JobId,
+        is_operator: bool,
     ) -> Result<Decision, Reply> {
         let Some(view) = slurm.job(id).map(|it| it.view(now())) else {
             return Ok(Decision::default());
@@ -112,6 +113,16 @@ impl State {
             return Ok(self.engine.judge_update(job, &shape));
         }
         let mut grown = self.engine.allocations(job).to_vec();
+        if let Some(given) = grown.get(component).filter(|_| !is_operator && update.moves())
+            && let Ok(Component { mut owner, .. }) =
+                update.component_over(view.record, self.engine.cluster())
+        {
+            self.tracker.unnamed.introduce(&mut self.engine, &mut owner, view.record);
+            if self.engine.changes_pools(given, &owner) {
+                let cause = format!("job {id} is running, so it cannot move to other limits");
+                return Err(Reply::refuse(Refuse::ByPolicy).say(cause));
+            }
+        }
         let verdict = match (update.merges_into(view.record), grown.get_mut(component)) {
             // The job that grows passes no hook, and may have another account or longer to run.
             (Some(target), Some(donor)) => {
@@ -152,6 +163,7 @@ fn merge(own: &Allocation, added: &Allocation) -> Allocation {
     let is_new = |(node, _): &&(u32, _)| own.nodes.iter().all(|(had, _)| had != node);
     Allocation {
         total: own.total.combine(added.total, u64::saturating_add),
+        resources: own.resources.combine(&added.resources, u64::saturating_add),
         nodes: own.nodes.iter().chain(added.nodes.iter().filter(is_new)).copied().collect(),
         ..own.clone()
     }

@@ -55,7 +55,11 @@ pub unsafe fn resources<'a>(
     fill: impl FnMut(*mut ffi::sq_resource, usize) -> usize,
 ) -> impl Iterator<Item = (Family, Cow<'a, str>, u64)> + Clone {
     collect::<_, 2>(0, fill).into_iter().map(|item| {
-        let family = if item.is_gpu { Family::Gpus } else { Family::Gres };
+        let family = match item.family {
+            ffi::SQ_GPU_TYPE => Family::Gpus,
+            ffi::SQ_GRES => Family::Gres,
+            _ => Family::Licenses,
+        };
         // SAFETY: the caller's locks keep the name.
         (family, unsafe { text(item.name) }, item.count)
     })

@@ -88,7 +88,7 @@ impl Descriptor<'_> {
     /// The error is the one with which Slurm will refuse it.
     pub fn component(&self, cluster: &Cluster) -> Result<Component, c_int> {
         // SAFETY: the hook's own descriptor, under the hook's locks.
-        unsafe { request::read(cluster, false, |out| ffi::sq_request_of_descriptor(self.0, out)) }
+        unsafe { request::read(cluster, |out| ffi::sq_request_of_descriptor(self.0, out)) }
     }
 
     pub fn set_account(&mut self, account: &str) {
@@ -113,12 +113,16 @@ impl Descriptor<'_> {
         unsafe { ffi::sq_update_resizes(self.0) }
     }
 
+    /// Whether it is an update that names an account, a QOS or a reservation.
+    pub fn moves(&self) -> bool {
+        // SAFETY: the hook's own descriptor.
+        unsafe { ffi::sq_update_moves(self.0) }
+    }
+
     /// A pending job, once Slurm has applied this update.
     pub fn component_over(&self, job: Record, cluster: &Cluster) -> Result<Component, c_int> {
         // SAFETY: the hook's own descriptor and a live record, under the hook's locks.
-        unsafe {
-            request::read(cluster, false, |out| ffi::sq_request_of_update(self.0, job.0, out))
-        }
+        unsafe { request::read(cluster, |out| ffi::sq_request_of_update(self.0, job.0, out)) }
     }
 
     /// How much longer the update lets a running job run.

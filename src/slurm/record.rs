@@ -7,6 +7,7 @@ use quota_engine::cluster::{Capacity, Cluster};
 use quota_engine::job::{
     Allocation, Component, Owner, Plan, Preemptible, State, TimeLeft, Timestamp,
 };
+use quota_engine::resources::Resources;
 use quota_protocol::JobId;
 use quota_protocol::marker::Marker;
 use quota_protocol::token::Token;
@@ -185,7 +186,7 @@ impl View<'_> {
             0
         };
         // SAFETY: `fill` is the shim's, and the locks are held.
-        let mut component = unsafe { request::read(cluster, as_tried, fill) }.unwrap_or_default();
+        let mut component = unsafe { request::read(cluster, fill) }.unwrap_or_default();
         component.request.max_nodes =
             self.marker().max_nodes.unwrap_or(component.request.max_nodes);
         component
@@ -230,8 +231,7 @@ impl View<'_> {
             .iter()
             .map(capacity)
             .fold(Capacity::default(), |a, b| a.combine(b, u64::saturating_add));
-        let Component { owner, request } = self.read(cluster, true);
-        let mut named = request.licenses;
+        let (owner, mut named) = (self.read(cluster, true).owner, Resources::default());
         // SAFETY: as above.
         let gres =
             unsafe { resources(|items, room| ffi::sq_job_resources(self.record.0, items, room)) };

@@ -26,7 +26,6 @@ impl Drop for Filled {
 /// `fill` must be one of the shim's `sq_request_of_` functions, called under Slurm's locks.
 pub(super) unsafe fn read(
     cluster: &Cluster,
-    as_tried: bool,
     fill: impl FnOnce(*mut ffi::sq_request) -> c_int,
 ) -> Result<Component, c_int> {
     let mut filled = Filled(ffi::sq_request::default());
@@ -61,7 +60,7 @@ pub(super) unsafe fn read(
         };
         if name == "gpu" { gpus.push(request) } else { other_gres.push((name.into(), request)) }
     }
-    licenses.add_licenses(&license_list, as_tried);
+    licenses.add_licenses(&license_list);
     let owner = Owner {
         uid: raw.uid,
         gid: raw.gid,

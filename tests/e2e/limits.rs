@@ -8,7 +8,7 @@ use crate::scenes::fill_nodes;
 const MAUI_LIMITS: [(&str, &str, u32, &str, &str); 6] = [
     ("JOB", "Jobs", 2, "", "2 jobs active or ready to run and asks for 1"),
     ("PROC", "Cpus", 6, "-n3", "6 CPUs active or ready to run and asks for 1"),
-    ("NODE", "Nodes", 4, "-N2", "4 nodes active or ready to run and asks for 1"),
+    ("NODE", "Nodes", 4, "-N2 -n16", "4 nodes active or ready to run and asks for 1"),
     (
         "PROCSECOND",
         "CpuSeconds",

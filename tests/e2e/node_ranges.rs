@@ -6,9 +6,9 @@ use quota_sandbox::{Cluster, slurm_version};
 fn a_range_is_cut_to_the_nodes_left() {
     let cluster = Cluster::with_policy("user.'*'.nodes = 3");
     let alice = cluster.user("alice");
-    alice.sbatch("-N1").runs();
+    alice.sbatch("-N1 --exclusive").runs();
 
-    let job = alice.sbatch("-N1-4").does_not_say("quota").runs();
+    let job = alice.sbatch("-N1-4 --exclusive").does_not_say("quota").runs();
 
     assert_eq!([job.field("NumNodes"), job.field("AdminComment")], ["2", ""]);
     alice.sbatch("-N1-4").refused("QuotaUserNodes").says("has 3 nodes active and asks for 1");
@@ -77,5 +77,5 @@ fn a_job_whose_nodes_are_powering_up_is_cut_and_counts() {
     let alice = cluster.user("alice");
     let job = alice.sbatch("-N1-4").accepted();
     assert_eq!(job.wait_for_state("CONFIGURING").field("NumNodes"), "2");
-    alice.sbatch("").waits_with("QuotaUserNodes");
+    alice.sbatch("-c2").waits_with("QuotaUserNodes");
 }

@@ -184,8 +184,8 @@ fn preferring_or_excluding_nodes_gets_a_job_no_node_that_is_too_large_for_the_li
 fn a_running_job_that_shrinks_makes_room() {
     let cluster = holding("[user.'*']\nnodes = 3");
     let alice = cluster.user("alice");
-    let running = alice.sbatch("-N2").runs();
-    let blocked = alice.sbatch("-N2").waits_with("QuotaUserNodes");
+    let running = alice.sbatch("-N2 --exclusive").runs();
+    let blocked = alice.sbatch("-N2 --exclusive").waits_with("QuotaUserNodes");
     update(&alice, &running, "NumNodes=1").succeeded();
     blocked.wait_for_state("RUNNING");
     alice.sbatch("-N1").waits_with("QuotaUserNodes");
@@ -275,7 +275,7 @@ fn a_merge_is_judged_on_the_job_that_grows() {
         alice.run(&format!("salloc {options}")).accepted()
     };
     update(&alice, &donor("n2"), "NumNodes=0").succeeded();
-    alice.sbatch("-A lab").refused("QuotaAccountNodes");
+    alice.sbatch("-A lab -w n4").refused("QuotaAccountNodes");
     let second = donor("n3");
     refused(&cluster, "QuotaAccountNodes", || update(&alice, &second, "NumNodes=0"));
     assert_eq!(job.field("NumNodes"), "2");

@@ -33,6 +33,8 @@ enum Section {
     Memory,
     /// Array updates, heterogeneous jobs, partition lists and many nodes
     Shapes,
+    /// A submission and a start with 200 subsets and many rules, beside one rule
+    Subsets,
     /// The heap over ten times the queue size in submissions (only when named)
     Endurance,
     /// What soft limits are worth on a real workload (only with --trace)
@@ -91,6 +93,7 @@ impl Bench {
             Section::Scheduler => sections::scheduling::cycles(self),
             Section::Memory => sections::memory::per_job(self),
             Section::Shapes => sections::shapes::run(self),
+            Section::Subsets => sections::subsets::run(self),
             Section::Endurance => sections::memory::endurance(self),
             Section::Trace => sections::replay::run(&self.options),
         }

@@ -6,7 +6,7 @@ use std::hash::Hash;
 use quota_policy::{Map, Set};
 use quota_protocol::JobId;
 
-use crate::counter::CounterId;
+use crate::counter::{Claim, CounterId};
 use crate::job::Timestamp;
 use crate::line::Place;
 use crate::queue::QueueId;
@@ -69,8 +69,8 @@ pub struct Agenda {
     pub changes: Worklist<QueueId>,
     /// Blocked jobs that may show an outdated token.
     pub relabels: Worklist<JobId>,
-    /// The room with which each counter last put open queues on the agenda, while they are on it.
-    pub rooms: Map<CounterId, u64>,
+    /// The usage and the claim with which each counter last had its open queues reviewed.
+    pub reviewed: Map<CounterId, (u128, Option<Claim>)>,
     pub scans: Map<CounterId, Scan>,
     /// Counters that time alone changes, each with the open job, if any, that has a claim on it.
     pub timed: Map<CounterId, Option<JobId>>,

@@ -82,7 +82,7 @@ impl Engine {
 
     pub(crate) fn sizing(&self, attempt: &Attempt) -> Sizing<'_> {
         let request = &self.queues[attempt.queue].shape[attempt.component].request;
-        Sizing::new(&self.cluster, &attempt.own().partition, request)
+        self.lesson(attempt).sizing(&self.cluster, &attempt.own().partition, request)
     }
 
     pub(crate) fn lesson(&self, attempt: &Attempt) -> Lesson {

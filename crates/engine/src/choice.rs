@@ -10,6 +10,7 @@ use crate::cluster::Cluster;
 use crate::counter::Counters;
 use crate::job::{Allocation, Component, Timestamp};
 use crate::pools::{Applicable, Pools};
+use crate::request::Request;
 use crate::sharing::Footprint;
 use crate::size::{Size, counts_jobs};
 use crate::sizing::Sizing;
@@ -76,6 +77,8 @@ pub struct Lesson {
     pub least_nodes: u32,
     /// Slurm found it impossible without the nodes that we steered it away from.
     pub unsteerable: bool,
+    /// On a node with several types of GPU, Slurm gave it one that did not fit.
+    pub takes_any_type: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -99,6 +102,17 @@ impl Lessons {
 }
 
 impl Lesson {
+    pub fn sizing<'a>(
+        &self,
+        cluster: &'a Cluster,
+        partition: &str,
+        request: &'a Request,
+    ) -> Sizing<'a> {
+        let mut sizing = Sizing::new(cluster, partition, request);
+        sizing.takes_any_type = self.takes_any_type;
+        sizing
+    }
+
     pub fn least_nodes(&self, sizing: &Sizing) -> u32 {
         sizing.least_nodes.max(self.least_nodes.min(sizing.most_nodes))
     }
@@ -133,8 +147,8 @@ pub fn choices(
     for (index, Component { owner, request }) in shape.iter().enumerate() {
         let earlier = std::mem::take(&mut combinations);
         for partition in &request.partitions {
-            let (sizing, lesson) =
-                (Sizing::new(cluster, partition, request), lessons.get(index, partition));
+            let lesson = lessons.get(index, partition);
+            let sizing = lesson.sizing(cluster, partition, request);
             for owner in owner.alternatives() {
                 let least =
                     Part::least(&sizing, &lesson, partition, pools.applicable(&owner, partition));

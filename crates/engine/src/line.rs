@@ -33,10 +33,8 @@ impl Line {
         self.waiters.range((after.map_or(Unbounded, Excluded), Unbounded)).copied()
     }
 
-    /// The open queues that need more than `room`, and at most `earlier`.
-    pub fn open_squeezed(&self, room: u64, earlier: u64) -> impl Iterator<Item = QueueId> {
-        let larger = self.open.range((room.saturating_add(1), QueueId::default())..);
-        larger.take_while(move |it| it.0 <= earlier).map(|&(_, queue)| queue)
+    pub fn open_needing_more_than(&self, room: u64) -> impl Iterator<Item = QueueId> {
+        self.open.range((room.saturating_add(1), QueueId::default())..).map(|&(_, queue)| queue)
     }
 }
 

@@ -120,13 +120,11 @@ impl Engine {
         let counter = &self.pools.counters[id];
         let claim = counter.binds_at_start().then(|| self.claim_on(id, line)).flatten();
         let (used, bound) = (counter.used(self.now), u128::from(counter.lowest_bound()));
-        if counter.binds_at_start() || used > bound {
+        // Each queue that closes has the counter reviewed again, which must not list them all again.
+        let is_same = self.agenda.reviewed.insert(id, (used, claim)) == Some((used, claim));
+        if (counter.binds_at_start() || used > bound) && (!is_same || counter.shares_nodes()) {
             let room = bound.saturating_sub(claim.map_or(used, |claim| claim.taken.max(used)));
-            if self.agenda.queues.is_empty() {
-                self.agenda.rooms.clear();
-            }
-            let earlier = self.agenda.rooms.insert(id, room as u64).unwrap_or(u64::MAX);
-            line.open_squeezed(room as u64, earlier).for_each(|it| self.agenda.queues.push(it));
+            line.open_needing_more_than(room as u64).for_each(|it| self.agenda.queues.push(it));
         }
         let open_claimant = claim.filter(|it| !it.binds_borrowers).map(|it| it.rank.job);
         if open_claimant.is_some() || (counter.limit.unit() == Unit::Work && line.has_waiters()) {

@@ -46,7 +46,7 @@ pub struct Applicable {
     /// From the job's own limits outward.
     pub counters: Box<[CounterId]>,
     pub refusal: Option<Refusal>,
-    /// The lowest hard `time` limit.
+    /// The lowest `time` limit, soft or hard.
     pub most_seconds: u64,
     pub shares_nodes: bool,
     pub limits_gpu_types: bool,
@@ -211,7 +211,7 @@ impl Pools {
         }
         counters.sort_by_key(|&id| self.counters[id].scope);
         let each = || counters.iter().map(|&id| &self.counters[id]);
-        let times = each().filter(|it| it.limit == Limit::Time).filter_map(|it| it.bound.hard);
+        let times = each().filter(|it| it.limit == Limit::Time).map(Counter::lowest_bound);
         let applicable = Arc::new(Applicable {
             // No job can be given a time limit of 0, which Slurm reads as none.
             most_seconds: times.min().map_or(ENDLESS, |seconds| seconds.max(60)),

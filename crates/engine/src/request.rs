@@ -26,7 +26,7 @@ pub enum Time {
 /// One GRES, of one type or of any.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct GresRequest {
-    pub model: Option<Box<str>>,
+    pub model: Option<Arc<str>>,
     pub per_job: u64,
     pub per_node: u64,
     pub per_socket: u64,

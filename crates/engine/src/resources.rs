@@ -35,11 +35,11 @@ impl Resources {
     }
 
     /// Reads `--licenses`. With `|` a job is given one of those listed, so it is sure of none.
-    pub fn add_licenses(&mut self, list: &str, with_alternatives: bool) {
-        if list.contains('|') && !with_alternatives {
+    pub fn add_licenses(&mut self, list: &str) {
+        if list.contains('|') {
             return;
         }
-        for item in list.split([',', ';', '|']).filter(|item| !item.is_empty()) {
+        for item in list.split([',', ';']).filter(|item| !item.is_empty()) {
             let (name, count) = item.split_once([':', '*', '=']).unwrap_or((item, "1"));
             self.add(Family::Licenses, &name.into(), count.trim().parse().unwrap_or(1));
         }

@@ -27,6 +27,8 @@ pub struct Sizing<'a> {
     pub kinds: SmallVec<[(u32, u32); 2]>,
     pub least_nodes: u32,
     pub most_nodes: u32,
+    /// On a node with several types of GPU, a request for any counts under each.
+    pub takes_any_type: bool,
     /// Both after `MaxMemPerCPU`, which Slurm meets by adding CPUs.
     cpus_per_task: u64,
     memory: Memory,
@@ -53,6 +55,7 @@ impl<'a> Sizing<'a> {
             kinds: SmallVec::new(),
             least_nodes: request.min_nodes.max(partition_least).max(required).max(1),
             most_nodes: 0,
+            takes_any_type: false,
             cpus_per_task,
             memory,
         };
@@ -67,14 +70,20 @@ impl<'a> Sizing<'a> {
         sizing
     }
 
+    /// Whether it could be given one type of GPU or another on the same node.
+    pub fn has_choice_of_type(&self) -> bool {
+        let is_mixed = |kind: &NodeKind| {
+            kind.resources.iter().any(|it| it.0 == Family::Gpus && it.2 < kind.capacity.gpus)
+        };
+        self.request.gpus.iter().any(|gpu| gpu.model.is_none()) && self.each_kind().any(is_mixed)
+    }
+
     /// False only where Slurm is sure to rule the kind out.
     fn suits(&self, kind: u32) -> bool {
         let (request, kind) = (self.request, self.kind(kind));
         let has = |gpu: &GresRequest| {
             let of_model = |model| kind.resources.get(Family::Gpus, model);
-            // A GPU that is not consumed is among no resources.
-            let model = gpu.model.as_deref().filter(|_| !kind.shares_gpus);
-            model.map_or(kind.capacity.gpus, of_model) >= gpu.per_node.max(1)
+            gpu.model.as_deref().map_or(kind.capacity.gpus, of_model) >= gpu.per_node.max(1)
         };
         let (Memory::PerNode(memory) | Memory::PerCpu(memory)) = self.memory;
         request.gpus.iter().all(has)
@@ -257,16 +266,21 @@ impl<'a> Sizing<'a> {
     fn resources(&self, kind: &NodeKind, nodes: u64) -> Resources {
         let mut resources = self.request.licenses.clone();
         for (name, gres) in &self.request.other_gres {
-            let is_counted = kind.resources.get(Family::Gres, name) > 0;
-            resources.add(Family::Gres, name, self.count(gres, nodes) * u64::from(is_counted));
+            // No node lists a GRES that is not consumed.
+            if self.cluster.kinds.iter().any(|it| it.resources.get(Family::Gres, name) > 0) {
+                resources.add(Family::Gres, name, self.count(gres, nodes));
+            }
         }
-        for (family, name, has) in kind.resources.iter().filter(|it| it.0 == Family::Gpus) {
-            let is_given = |gpu: &&GresRequest| match &gpu.model {
-                Some(model) => **model == **name,
-                None => has == kind.capacity.gpus,
-            };
-            for gpu in self.request.gpus.iter().filter(is_given) {
-                resources.add(family, name, self.count(gpu, nodes));
+        if kind.shares_gpus {
+            return resources;
+        }
+        for gpu in &self.request.gpus {
+            let types = kind.resources.iter().filter(|it| it.0 == Family::Gpus);
+            let given = types.filter(|it| self.takes_any_type || it.2 == kind.capacity.gpus);
+            let mut add = |name: &_| resources.add(Family::Gpus, name, self.count(gpu, nodes));
+            match &gpu.model {
+                Some(model) => add(model),
+                None => given.for_each(|(_, name, _)| add(name)),
             }
         }
         if self.takes_whole_nodes() && self.partition.gives_all_gres {

@@ -132,7 +132,12 @@ impl Engine {
                 // It would fit on other nodes, so steering it there has failed.
                 let is_astray = self.verdict_with(&attempt, size.clone()).admits();
                 let placed = (size.nodes as u32).min(self.most_nodes(&attempt));
+                let is_of_type = attempt.own().applicable.limits_gpu_types
+                    && self.sizing(&attempt).has_choice_of_type();
                 self.learn(&attempt, |lesson| {
+                    if is_of_type && !std::mem::replace(&mut lesson.takes_any_type, true) {
+                        return;
+                    }
                     lesson.measured = Some((placed, size));
                     lesson.unsteerable |= is_astray;
                 });

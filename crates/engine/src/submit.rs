@@ -8,7 +8,7 @@ use crate::check::{Need, Needs, Terms, check};
 use crate::choice::{self, Choice, Choices, Lessons, Part};
 use crate::counter::CounterId;
 use crate::engine::Engine;
-use crate::job::{Allocation, Component};
+use crate::job::{Allocation, Component, Owner};
 use crate::queue::Tasks;
 use crate::request::Time;
 use crate::sizing::Sizing;
@@ -92,6 +92,13 @@ impl Engine {
         self.decide(shape, &choices, manner, &credit)
     }
 
+    /// Whether a running component would count under other limits with this owner.
+    pub fn changes_pools(&mut self, given: &Allocation, owner: &Owner) -> bool {
+        let [now, then] =
+            [&given.owner, owner].map(|it| self.pools.applicable(it, &given.partition));
+        now.counters != then.counters
+    }
+
     /// Judges a running job with more time or nodes, which it would take over from `donor`.
     pub fn judge_growth(
         &mut self,
@@ -99,19 +106,23 @@ impl Engine {
         grown: &[Allocation],
         donor: Option<JobId>,
     ) -> Verdict {
-        let part = |given: &Allocation| {
+        let mut part = |given: &Allocation| {
             let mut part = Part::of(given, &mut self.pools, self.now);
             part.size.seconds = given.time_left.seconds(self.now);
             part
         };
-        let parts: Vec<_> = grown.iter().map(part).collect();
+        let parts: Vec<_> = grown.iter().map(&mut part).collect();
+        let given = self.running.get(&id).into_iter().flat_map(|job| &job.allocations);
+        let before: Vec<_> = given.map(part).collect();
+        let before = choice::needs(&before, &self.pools.counters, &self.cluster);
         let loads = |id| self.running.get(&id).into_iter().flat_map(|job| &job.loads);
         let credit: Vec<_> = (loads(id).chain(donor.into_iter().flat_map(loads)))
             .map(|(counter, load)| (*counter, load.at(self.now)))
             .collect();
         let mut needs = choice::needs(&parts, &self.pools.counters, &self.cluster);
-        let had = |counter| loads(id).filter(move |it| it.0 == counter).map(|it| it.1.at(self.now));
-        needs.retain(|need| u128::from(need.amount) > had(need.counter).sum());
+        needs.retain(|need| {
+            before.iter().all(|it| it.counter != need.counter || it.amount < need.amount)
+        });
         self.check_start(&parts, &needs, Terms { credit: &credit, ..self.terms(None) })
             .verdict(|| true)
     }

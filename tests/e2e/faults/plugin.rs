@@ -79,7 +79,13 @@ fn built_from_the_wrong_headers_it_says_so_and_writes_to_no_record() {
         install(&cluster, &plugin);
         controller.restart();
     };
-    let record = || cluster.admin().scontrol(&format!("show job {}", alice.blocked)).stdout;
+    let record = || {
+        let shown = cluster.admin().scontrol(&format!("show job {}", alice.blocked)).stdout;
+        // Slurm sets these by itself.
+        let is_steady =
+            |line: &&str| !line.contains("AccrueTime") && !line.contains("LastSchedEval");
+        Vec::from_iter(shown.lines().filter(is_steady)).join("\n")
+    };
     let before = record();
 
     restart_with(faulty_plugin().with_file_name("wrong_headers.so"));

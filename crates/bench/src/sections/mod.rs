@@ -9,4 +9,5 @@ pub mod retry;
 pub mod scheduling;
 pub mod shapes;
 pub mod submit;
+pub mod subsets;
 mod workload;

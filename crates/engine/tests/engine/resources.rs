@@ -1,7 +1,7 @@
 //! Time, distinct nodes, GPU types, licences, and room by preemption.
 
 use quota_engine::cluster::NodeKind;
-use quota_engine::job::State;
+use quota_engine::job::{State, TimeLeft};
 use quota_engine::request::{GresRequest, Request, Time};
 use quota_policy::limit::Family;
 
@@ -92,6 +92,29 @@ fn a_job_that_takes_any_gpu_gets_a_type_that_has_room() {
 }
 
 #[test]
+fn a_job_that_was_stopped_on_a_node_with_two_types_goes_to_one_with_the_other() {
+    let mut both = node(8, 1);
+    ["a100", "t4"].into_iter().for_each(|it| both.resources.add(Family::Gpus, &it.into(), 1));
+    let mut world = World::with_nodes("user.'*'.'gpus:a100' = 0", &[both, with_gpus("t4")]);
+    let job = world.submit(ALICE, any_gpu(5));
+    assert_eq!(world.running[&job].nodes[0].0, 1);
+}
+
+#[test]
+fn a_running_job_that_is_past_a_limit_may_still_shrink() {
+    let mut world = World::new("");
+    let job = world.submit(ALICE, request(24, 300));
+    world.set_policy("user.'*' = { nodes = 1, time = '1h' }");
+    let mut given = world.running[&job].clone();
+    given.nodes = given.nodes[..2].into();
+    let verdicts = [200, 400].map(|minutes| {
+        given.time_left = TimeLeft::Until(world.now + minutes * 60);
+        world.engine.judge_growth(job, std::slice::from_ref(&given), None).admits()
+    });
+    assert_eq!(verdicts, [true, false]);
+}
+
+#[test]
 fn gpu_seconds_run_down_and_leave_other_jobs_alone() {
     let mut world = World::new("on_limit = 'hold'\nuser.'*'.gpu_seconds = '15m'");
     let jobs = [any_gpu(10), any_gpu(10), request(1, 99)].map(|it| world.submit(ALICE, it));
@@ -105,7 +128,7 @@ fn licences_add_up_by_name() {
     let mut world = World::new("user.'*'.'licenses:matlab' = 3");
     let asking = |list| {
         let mut request = request(1, 5);
-        request.licenses.add_licenses(list, false);
+        request.licenses.add_licenses(list);
         request
     };
     world.submit(ALICE, asking("ansys:9,matlab:2"));
