@@ -35,14 +35,18 @@ static int add_qos(void *item, void *into)
 void set_qos_of_job(struct sq_request *request, job_record_t *job, bool as_tried)
 {
 	assoc_mgr_lock_t locks = { .qos = READ_LOCK };
+	slurmdb_qos_rec_t wanted = { .id = job->qos_id }, *qos = job->qos_ptr;
 
-	if (!job->qos_ptr)
+	if (!qos && !wanted.id)
 		return;
 	assoc_mgr_lock(&locks);
+	/* A job that had ended before a restart, and is then requeued, has only the id. */
+	if (!qos)
+		assoc_mgr_fill_in_qos(acct_db_conn, &wanted, 0, &qos, true);
 	if (QOS_LIST(job) && !as_tried)
 		list_for_each_ro(QOS_LIST(job), add_qos, request);
 	else
-		add_qos(job->qos_ptr, request);
+		add_qos(qos, request);
 	assoc_mgr_unlock(&locks);
 }
 

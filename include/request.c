@@ -215,7 +215,7 @@ void sq_request_of_job(sq_job *record, bool as_tried, struct sq_request *request
 		.uid = job->user_id,
 		.gid = job->group_id,
 		.account = job->account,
-		.account_verified = job->assoc_ptr,
+		.account_verified = job->assoc_id,
 		.partitions = job->partition,
 		.licenses = job->licenses,
 		.interactive = !job->batch_flag,
