@@ -21,8 +21,9 @@ fn assert_clean(place: &Path, loaded: Loaded) {
 #[test]
 fn the_examples_load() {
     let examples = files_in("examples", &["toml", "json", "cfg"]);
-    assert!(examples.len() >= 3);
-    for path in examples {
+    let centres = files_in("examples/centres", &["toml"]);
+    assert!(examples.len() >= 3 && centres.len() >= 6);
+    for path in [examples, centres].concat() {
         assert_clean(&path, file::load(&path));
     }
 }
