@@ -29,6 +29,7 @@ mod squota_changes;
 mod squota_reports;
 mod starting;
 mod storm;
+mod subsets;
 mod turns;
 mod untrusted;
 mod updates;
