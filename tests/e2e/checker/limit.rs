@@ -12,13 +12,21 @@ pub struct Charge {
     pub group: String,
     pub account: String,
     pub partition: String,
+    pub qos: String,
     pub cpus: u64,
     pub nodes: u64,
-    /// Which nodes, once it runs. Until then they count as ones that no other job has.
-    pub placed: Vec<u64>,
+    /// Which nodes, by number. Until they are known, it is taken to share none.
+    pub placement: Vec<u64>,
     pub gpus: u64,
+    /// Those of its GPUs that are of the type `a100`.
+    pub a100s: u64,
+    pub gpu_seconds: u64,
+    /// Of the one licence, `solver`.
+    pub licenses: u64,
     /// In MiB.
     pub memory: u64,
+    /// Its time limit.
+    pub minutes: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,7 +35,11 @@ pub enum Amount {
     Cpus,
     Nodes,
     Gpus,
+    A100s,
+    GpuSeconds,
+    Licenses,
     Memory,
+    Minutes,
 }
 
 /// Whose allowance a job uses, if any.
@@ -56,13 +68,17 @@ impl Limit {
             Amount::Jobs => jobs.map(|it| &it.job).collect::<BTreeSet<_>>().len() as u64,
             Amount::Cpus => jobs.map(|it| it.cpus).sum(),
             Amount::Nodes => {
-                let (pending, running): (Vec<_>, Vec<_>) =
-                    jobs.partition(|it| it.placed.is_empty());
-                let distinct = BTreeSet::from_iter(running.iter().flat_map(|it| &it.placed));
-                distinct.len() as u64 + pending.iter().map(|it| it.nodes).sum::<u64>()
+                let (unplaced, placed): (Vec<_>, Vec<_>) =
+                    jobs.partition(|it| it.placement.is_empty());
+                let distinct = BTreeSet::from_iter(placed.iter().flat_map(|it| &it.placement));
+                distinct.len() as u64 + unplaced.iter().map(|it| it.nodes).sum::<u64>()
             }
             Amount::Gpus => jobs.map(|it| it.gpus).sum(),
+            Amount::A100s => jobs.map(|it| it.a100s).sum(),
+            Amount::GpuSeconds => jobs.map(|it| it.gpu_seconds).sum(),
+            Amount::Licenses => jobs.map(|it| it.licenses).sum(),
             Amount::Memory => jobs.map(|it| it.memory).sum(),
+            Amount::Minutes => jobs.map(|it| it.minutes).max().unwrap_or(0),
         }
     }
 }

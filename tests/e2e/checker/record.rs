@@ -1,5 +1,7 @@
 //! A job record, as `scontrol show job` prints it.
 
+use std::time::{SystemTime, UNIX_EPOCH};
+
 use quota_sandbox::Cluster;
 
 use super::Charge;
@@ -11,6 +13,7 @@ pub struct Record(String);
 pub struct OnNode {
     pub node: u64,
     pub gpus: u64,
+    a100s: u64,
     memory: u64,
 }
 
@@ -64,7 +67,7 @@ impl Record {
         }
     }
 
-    pub fn minutes(&self) -> u64 {
+    fn minutes(&self) -> u64 {
         let clock = self.field("TimeLimit").split(':').take(2);
         clock.fold(0, |minutes, part| minutes * 60 + leading_number(part))
     }
@@ -72,9 +75,10 @@ impl Record {
     pub fn on_nodes(&self) -> Vec<OnNode> {
         let lines = self.0.lines().filter(|line| line.contains("CPU_IDs="));
         let each = lines.flat_map(|line| {
-            let (gpus, memory) = (gpus_in(field(line, "GRES")), leading_number(field(line, "Mem")));
+            let (gres, memory) = (field(line, "GRES"), leading_number(field(line, "Mem")));
+            let (gpus, a100s) = (gpus_in(gres), a100s_in(gres));
             let nodes = numbers_in(field(line, "Nodes"));
-            nodes.into_iter().map(move |node| OnNode { node, gpus, memory })
+            nodes.into_iter().map(move |node| OnNode { node, gpus, a100s, memory })
         });
         each.collect()
     }
@@ -82,11 +86,14 @@ impl Record {
     /// What a running job has been given.
     pub fn allocation(&self) -> Charge {
         let nodes = self.on_nodes();
+        let gpus = nodes.iter().map(|it| it.gpus).sum();
         Charge {
             cpus: self.number("NumCPUs"),
             nodes: self.number("NumNodes"),
-            placed: numbers_in(self.field("NodeList")),
-            gpus: nodes.iter().map(|it| it.gpus).sum(),
+            placement: nodes.iter().map(|it| it.node).collect(),
+            gpus,
+            a100s: nodes.iter().map(|it| it.a100s).sum(),
+            gpu_seconds: gpus * self.number("EndTime").saturating_sub(now()),
             memory: nodes.iter().map(|it| it.memory).sum(),
             ..self.identity()
         }
@@ -96,7 +103,9 @@ impl Record {
     pub fn request(&self) -> Charge {
         let nodes = self.number("NumNodes");
         let cpus = self.number("NumCPUs").max(nodes * self.number("MinCPUsNode"));
-        let gpus = |name| gpus_in(self.field(name));
+        let count = |of: fn(&str) -> u64| {
+            of(self.field("TresPerJob")) + nodes * of(self.field("TresPerNode"))
+        };
         let memory = |name| match self.field(name) {
             size if size.ends_with('G') => leading_number(size) * 1024,
             size => leading_number(size),
@@ -104,13 +113,19 @@ impl Record {
         Charge {
             cpus,
             nodes,
-            gpus: gpus("TresPerJob") + nodes * gpus("TresPerNode"),
+            gpus: count(gpus_in),
+            a100s: count(a100s_in),
             memory: cpus * memory("MinMemoryCPU") + nodes * memory("MinMemoryNode"),
             ..self.identity()
         }
     }
 
-    /// A charge of one job, and nothing else.
+    /// The type of GPU that it asks for, if it names one.
+    pub fn gpu_type(&self) -> Option<&str> {
+        ["TresPerJob", "TresPerNode"].into_iter().find_map(|name| gpu_type_in(self.field(name)))
+    }
+
+    /// What does not depend on its nodes.
     pub fn identity(&self) -> Charge {
         let whole = Some(self.field("HetJobId")).filter(|id| !id.is_empty());
         Charge {
@@ -119,6 +134,9 @@ impl Record {
             group: self.field("GroupId").into(),
             account: self.field("Account").into(),
             partition: self.field("Partition").into(),
+            qos: self.field("QOS").into(),
+            licenses: self.field("Licenses").strip_prefix("solver:").map_or(0, leading_number),
+            minutes: self.minutes(),
             ..Charge::default()
         }
     }
@@ -140,6 +158,21 @@ pub(super) fn gpus_in(gres: &str) -> u64 {
         leading_number(counted.rsplit([':', '=']).next().unwrap_or_default())
     });
     counts.sum()
+}
+
+fn a100s_in(gres: &str) -> u64 {
+    let counts = gres.split("gpu:a100").skip(1);
+    counts.map(|rest| leading_number(rest.trim_start_matches([':', '=']))).sum()
+}
+
+/// The first type in a list of GPUs.
+pub(super) fn gpu_type_in(gres: &str) -> Option<&str> {
+    let word = gres.split_once("gpu:")?.1.split([':', '=']).next()?;
+    word.starts_with(char::is_alphabetic).then_some(word)
+}
+
+pub(super) fn now() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs()
 }
 
 /// `n[1-2,4]` is 1, 2 and 4. An array's tasks can also be `1-5:2`.

@@ -1,10 +1,8 @@
 //! Finds the jobs that fit their limits and the idle nodes, and still wait.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use quota_sandbox::Cluster;
 
-use super::record::{gpus_in, leading_number};
+use super::record::{gpu_type_in, gpus_in, leading_number, now, numbers_in};
 use super::{Charge, Limit, Record};
 
 /// How far the plugin's idea of when a job would end may be from ours, in seconds.
@@ -22,14 +20,17 @@ pub enum Excuse {
 /// A node, in one of its partitions.
 #[derive(Clone)]
 struct Node {
+    number: u64,
     partition: String,
     cpus: u64,
     gpus: u64,
+    gpu_type: Option<String>,
     idle_cpus: u64,
     idle_gpus: u64,
 }
 
-/// The jobs and nodes of a cluster. Each partition's nodes must be alike, with memory to spare.
+/// The jobs and nodes of a cluster. Each partition's nodes must be alike but for their type of
+/// GPU, with memory and licences to spare.
 pub struct Snapshot<'a> {
     pub records: Vec<Record>,
     limits: &'a [Limit],
@@ -43,7 +44,7 @@ impl<'a> Snapshot<'a> {
     pub const RESIZED: &'static str = "resized";
 
     pub fn take(cluster: &Cluster, limits: &'a [Limit]) -> Self {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs();
+        let now = now();
         let records = Record::all(cluster);
         let running = records.iter().filter(|job| job.is("RUNNING"));
         let taken = Vec::from_iter(running.flat_map(Record::on_nodes));
@@ -57,9 +58,11 @@ impl<'a> Snapshot<'a> {
             // A node takes no job while another is completing on it.
             let is_usable = ["idle", "mix", "mix-", "plnd"].contains(&state);
             Node {
+                number: leading_number(&name[1..]),
                 partition: partition.into(),
                 cpus: leading_number(cpus),
                 gpus: gpus_in(gres),
+                gpu_type: gpu_type_in(gres).map(String::from),
                 idle_cpus: if is_usable { leading_number(idle) } else { 0 },
                 idle_gpus: gpus_in(gres).saturating_sub(here.map(|it| it.gpus).sum()),
             }
@@ -88,8 +91,9 @@ impl<'a> Snapshot<'a> {
         let running = self.allocations();
         let idling = self.ready().filter(|job| has_known_size(job)).filter_map(|job| {
             let fits = |ask: &Charge| {
-                self.limits.iter().all(|limit| limit.usage(ask, &running) <= limit.soft)
-                    && self.has_idle_nodes(job, ask)
+                self.placements(job, ask).iter().any(|placed| {
+                    self.limits.iter().all(|limit| limit.usage(placed, &running) <= limit.soft)
+                })
             };
             let excuses = self.requests(job).into_iter().filter(fits);
             // `None` is the least, so every partition that it fits needs an excuse.
@@ -117,19 +121,34 @@ impl<'a> Snapshot<'a> {
         let in_partition = |partition: &str| {
             let ask = Charge { partition: partition.into(), ..job.request() };
             let node = self.nodes.iter().find(|node| node.partition == partition).unwrap();
-            match job.field("OverSubscribe") {
+            let ask = match job.field("OverSubscribe") {
                 "NO" => Charge { cpus: ask.nodes * node.cpus, gpus: ask.nodes * node.gpus, ..ask },
                 _ => ask,
-            }
+            };
+            Charge { gpu_seconds: ask.gpus * ask.minutes * 60, ..ask }
         };
         job.field("Partition").split(',').map(in_partition).collect()
     }
 
-    fn has_idle_nodes(&self, job: &Record, ask: &Charge) -> bool {
+    /// The job on each set of nodes that has room for it.
+    fn placements(&self, job: &Record, ask: &Charge) -> Vec<Charge> {
         let cpus = ask.cpus.div_ceil(ask.nodes).next_multiple_of(job.number("CPUs/Task"));
         let gpus = ask.gpus.div_ceil(ask.nodes);
         let nodes = self.nodes.iter().filter(|node| node.partition == ask.partition);
-        nodes.filter(|it| it.idle_cpus >= cpus && it.idle_gpus >= gpus).count() as u64 >= ask.nodes
+        let nodes = nodes.filter(|node| may_use(job, node));
+        let nodes = Vec::from_iter(nodes.filter(|it| it.idle_cpus >= cpus && it.idle_gpus >= gpus));
+        let sets = (0..1_u64 << nodes.len()).filter(|set| u64::from(set.count_ones()) == ask.nodes);
+        sets.map(|set| {
+            let chosen = nodes.iter().enumerate().filter(|(index, _)| set >> index & 1 == 1);
+            let chosen = Vec::from_iter(chosen.map(|(_, node)| node));
+            let with_a100s = chosen.iter().filter(|it| it.gpu_type.as_deref() == Some("a100"));
+            Charge {
+                placement: chosen.iter().map(|node| node.number).collect(),
+                a100s: ask.gpus.min(gpus * with_a100s.count() as u64),
+                ..ask.clone()
+            }
+        })
+        .collect()
     }
 
     fn excuse(&self, job: &Record, ask: &Charge) -> Option<Excuse> {
@@ -140,8 +159,11 @@ impl<'a> Snapshot<'a> {
                 // The plugin shows Slurm only the first few of an owner's like jobs.
                 && (!job.is_blocked() || other.field("UserId") == ask.user)
         };
-        let ends = self.now + 60 * job.minutes() + CLOCK_SLACK;
-        if job.is_blocked() && earlier().any(|other| self.sets_aside(other, ask, ends)) {
+        let ends = self.now + 60 * ask.minutes + CLOCK_SLACK;
+        // A job that is steered away from a type of GPU shows Slurm's own reason.
+        let may_be_kept = job.is_blocked() || ask.gpus > 0 && job.gpu_type().is_none();
+        let most = &at_most(job, ask);
+        if may_be_kept && earlier().any(|other| self.sets_aside(other, most, ends)) {
             Some(Excuse::ShareSetAside)
         } else {
             earlier().any(keeps_nodes).then_some(Excuse::NodesKept)
@@ -157,12 +179,13 @@ impl<'a> Snapshot<'a> {
             if !has_known_size(first) {
                 return shared.any(|limit| (limit.pool)(ask).is_some());
             }
-            // It may be able to share the nodes that its pools already have.
-            let least = Charge { nodes: 0, ..share.clone() };
+            // At best it shares all its nodes, and GPU-seconds come free before any job ends.
+            let least = &Charge { nodes: 0, gpu_seconds: 0, ..share.clone() };
+            let share = &at_most(first, share);
             let is_owners = |limit: &&Limit| (limit.pool)(share) == Some(&share.user);
             let mut owners = self.limits.iter().filter(is_owners);
-            let fits_owners = owners.all(|limit| limit.usage(&least, &running) <= limit.hard);
-            let Some((start, left)) = self.expected_start(&least) else { return false };
+            let fits_owners = owners.all(|limit| limit.usage(least, &running) <= limit.hard);
+            let Some((start, left)) = self.expected_start(least) else { return false };
             (fits_owners || share.user == ask.user)
                 && start < ends
                 && shared.any(|limit| limit.usage(ask, left.iter().chain([share])) > limit.soft)
@@ -180,6 +203,18 @@ impl<'a> Snapshot<'a> {
             fits.then_some((time, left))
         })
     }
+}
+
+/// A job that names any nodes must name all of them.
+fn may_use(job: &Record, node: &Node) -> bool {
+    let named = job.field("ReqNodeList");
+    (named == "(null)" || numbers_in(named).contains(&node.number))
+        && (job.gpu_type().is_none() || job.gpu_type() == node.gpu_type.as_deref())
+}
+
+/// A job that names no type of GPU may be given any.
+fn at_most(job: &Record, ask: &Charge) -> Charge {
+    Charge { a100s: if job.gpu_type() == Some("t4") { 0 } else { ask.gpus }, ..ask.clone() }
 }
 
 /// A component's record says nothing of the rest of its job.

@@ -9,7 +9,6 @@ use quota_sandbox::{Builder, Cluster};
 
 use super::workload::{ACCOUNTS, Limits, Submission, USERS};
 use crate::checker::{Charge, Excuse, Peaks, Record, Snapshot};
-use crate::with_main_scheduler;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -34,10 +33,30 @@ pub struct Side<'a> {
 }
 
 /// The nodes hold more than the limits allow, so only a limit makes a job wait.
-fn start(plan: Builder) -> Cluster {
-    plan.nodes(&[(4, "CPUs=32 RealMemory=64000 Gres=gpu:16")])
+fn start(plan: Builder, native_limits: &[String]) -> Cluster {
+    let cluster = plan
+        .nodes(&[
+            (2, "CPUs=32 RealMemory=64000 Gres=gpu:a100:16"),
+            (2, "CPUs=32 RealMemory=64000 Gres=gpu:t4:16"),
+        ])
+        .partitions(&["batch Nodes=ALL QOS=normal Default=YES", "gpu Nodes=ALL QOS=normal"])
         .conf("PriorityType=priority/basic\nSchedulerParameters+=sched_min_interval=0")
-        .start()
+        .conf("Licenses=solver:100\nAccountingStorageEnforce=limits")
+        .conf("AccountingStorageTRES=gres/gpu,gres/gpu:a100,license/solver")
+        .slurmdbd()
+        .start();
+    let (users, accounts) = (USERS.join(","), ACCOUNTS.join(","));
+    cluster.sacctmgr("add qos debug");
+    cluster.sacctmgr("add account dept");
+    cluster.sacctmgr(&format!("add account {accounts} parent=dept"));
+    for command in native_limits {
+        cluster.sacctmgr(command);
+    }
+    cluster.sacctmgr(&format!("add user {users} account={accounts} qos=normal,debug"));
+    cluster.wait_until("slurmctld knows the users", || {
+        cluster.user(USERS[0]).sbatch("--test-only").success()
+    });
+    cluster
 }
 
 impl<'a> Side<'a> {
@@ -47,20 +66,13 @@ impl<'a> Side<'a> {
     }
 
     pub fn native(limits: &'a Limits) -> Self {
-        let enforcing = "AccountingStorageEnforce=limits\nAccountingStorageTRES=gres/gpu";
-        let cluster = start(Cluster::builder().plugin(false).slurmdbd().conf(enforcing));
-        let ([qos, account], accounts) = (limits.native(), ACCOUNTS.join(","));
-        cluster.sacctmgr(&format!("modify qos normal set {qos}"));
-        cluster.sacctmgr(&format!("add account {accounts} {account}"));
-        cluster.sacctmgr(&format!("add user {} account={accounts}", USERS.join(",")));
-        cluster.wait_until("slurmctld knows the users", || {
-            cluster.user(USERS[0]).sbatch("--test-only").success()
-        });
+        let cluster = start(Cluster::builder().plugin(false), &limits.native());
         Self::new(cluster, limits, None)
     }
 
     pub fn quota(limits: &'a Limits, policy: &str) -> Self {
-        Self::new(start(with_main_scheduler().policy(policy)), limits, Some(Excuse::ShareSetAside))
+        let cluster = start(Cluster::builder().policy(policy), &[]);
+        Self::new(cluster, limits, Some(Excuse::ShareSetAside))
     }
 
     /// Fails with the refusal.

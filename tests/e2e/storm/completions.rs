@@ -1,4 +1,4 @@
-//! Slurm's completion log. It has no GPUs, but misses no job that ran between two snapshots.
+//! Slurm's completion log. It has no GPUs or licences, but misses no job that ran between two snapshots.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -33,9 +33,11 @@ fn runs(log: &str) -> Vec<Run<'_>> {
             account: line["Account"].into(),
             // The log gives the list of partitions that the job was submitted to.
             partition: if nodes[0] > 4 { "gpu" } else { "batch" }.into(),
+            qos: line["QOS"].into(),
+            minutes: line["TimeLimit"].parse().unwrap(),
             cpus: line["ProcCnt"].parse().unwrap(),
             nodes: nodes.len() as u64,
-            placed: nodes,
+            placement: nodes,
             ..Charge::default()
         };
         Run { charge, start: line["StartTime"], end: line["EndTime"] }

@@ -16,18 +16,29 @@ fn faults(cluster: &Cluster) -> Vec<String> {
 
 #[test]
 fn every_limit_is_seen_passed_under_audit() {
-    let cluster = site::plan("audit").start();
-    let batch = ["-N4 -n16", "-N2 -n8", "-N2 -n8"];
-    // The first asks for one GPU, and is given two.
-    let gpu = ["-p gpu --gres=gpu:1 --exclusive", "-p gpu --gpus=1", "-p gpu --gres=gpu:1"];
-    for options in batch.into_iter().chain(gpu) {
-        cluster.user("alice").sbatch(&format!("-A lab {options}")).accepted();
+    let cluster = site::start_with_accounts(site::plan("audit"));
+    let jobs = [
+        ("alice", "-A lab -N4 --ntasks-per-node=3"),
+        ("alice", "-A lab -q debug -N4"),
+        ("alice", "-A lab -q debug -L solver:4"),
+        // It asks for one GPU, and is given two.
+        ("alice", "-A lab -p gpu --gres=gpu:1 --exclusive"),
+        ("alice", "-A lab -p gpu --gpus=1"),
+        ("alice", "-A lab -p gpu --gres=gpu:1"),
+        ("carol", "-A shop -n10"),
+        ("dave", "-A lab -q scavenger -n5"),
+        ("dave", "-A lab -q scavenger -n4 -p gpu"),
+    ];
+    for (user, options) in jobs {
+        cluster.user(user).sbatch(&format!("-t60 {options}")).accepted();
     }
-    cluster.wait_until("all of them run", || cluster.count("RUNNING") == 6);
+    cluster.wait_until("all of them run", || cluster.count("RUNNING") == jobs.len());
+    let in_both = [37, 12, 6, 10, 27, 6, 6, 27, 6, 27, 2, 60, 9, 10, 3];
 
     let mut live = Watch::new(&cluster);
     live.look();
-    assert_eq!(live.peaks.amounts(), [42, 16, 6, 42, 6, 6, 42, 6, 3, 4, 4]);
+    // The last, GPU-seconds, falls as the jobs run.
+    assert_eq!(live.peaks.amounts()[..LIMITS.len() - 1], [&in_both[..], &[4, 4, 2, 4]].concat());
     assert_eq!(live.peaks.passed().len(), LIMITS.len());
 
     // The log is in whole seconds.
@@ -35,7 +46,7 @@ fn every_limit_is_seen_passed_under_audit() {
     cluster.cancel_all();
     let mut logged = Watch::new(&cluster);
     logged.read_logs();
-    assert_eq!(logged.peaks.amounts(), [42, 16, 6, 42, 6, 6, 42, 6, 3, 0, 0]);
+    assert_eq!(logged.peaks.amounts(), [&in_both[..], &[0; 5]].concat());
 }
 
 #[test]

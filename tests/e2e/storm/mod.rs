@@ -6,7 +6,7 @@
 //!
 //! | Variable | Meaning | Default |
 //! |---|---|---|
-//! | `QUOTA_STORM_SECONDS` | How long the users keep at it, lulls included | 15 |
+//! | `QUOTA_STORM_SECONDS` | How long the users keep at it, lulls included | 12 |
 //! | `QUOTA_STORM_SEED` | Chooses their commands | 1 |
 //! | `QUOTA_STORM_WRAPPER` | A command to run slurmctld under, with `$D` for the cluster's folder | none |
 
@@ -35,10 +35,10 @@ const NAP: &str = "#!/bin/sh\nsleep $1\nwhile [ -e lull ]; do sleep 0.3; done\n"
 
 fn storm(on_limit: &str) {
     let seed = setting("QUOTA_STORM_SEED", 1);
-    let length = Duration::from_secs(setting("QUOTA_STORM_SECONDS", 15));
+    let length = Duration::from_secs(setting("QUOTA_STORM_SECONDS", 12));
     let wrapper = env::var("QUOTA_STORM_WRAPPER").unwrap_or_default();
     let wrapper = Vec::from_iter(wrapper.split_whitespace());
-    let cluster = site::plan(on_limit).controller_wrapper(&wrapper).start();
+    let cluster = site::start_with_accounts(site::plan(on_limit).controller_wrapper(&wrapper));
     cluster.write("work/nap", NAP);
 
     let mut watch = Watch::new(&cluster);

@@ -27,7 +27,7 @@ const SHAPES: [&str; 14] = [
     "-p gpu --gpus=2 -N1",
 ];
 
-const RESIZES: [&str; 9] = [
+const RESIZES: [&str; 12] = [
     "NumCPUs=6",
     "NumTasks=4",
     "NumNodes=1",
@@ -37,17 +37,30 @@ const RESIZES: [&str; 9] = [
     "MinCPUsNode=5",
     "NumTasks=1 CPUsPerTask=7 TimeMin=999",
     "Partition=gpu",
+    "Gres=gpu:2",
+    "Gres=gpu:a100:1",
+    "Gres=gpu:a100:2",
 ];
 
-const UPDATES: [&str; 7] = [
+const UPDATES: [&str; 14] = [
     "Partition=batch,gpu",
     "Account=lab",
     "Account=shop",
+    "QOS=normal",
+    "QOS=debug",
+    "QOS=scavenger",
+    "QOS=debug TimeLimit=3",
+    "TimeLimit=2",
+    "TimeLimit=90",
+    "Licenses=solver:3",
     "ArrayTaskThrottle=0",
     "ArrayTaskThrottle=5",
     "Nice=7",
     "Dependency=",
 ];
+
+/// Slurm allows an owner only some of these while the job runs.
+const LATE_UPDATES: [&str; 4] = ["TimeLimit=3", "TimeLimit=90", "QOS=scavenger", "Licenses="];
 
 /// With more unfinished jobs than this a user seldom adds any. Otherwise requeues and single jobs
 /// would keep everybody at `submitted`, and no array would get in.
@@ -118,21 +131,22 @@ pub fn act_until(end: &RwLock<Instant>, user: &User, seed: u64) -> Diary {
 
 fn act(user: &User, rng: &mut Rng, diary: &mut Diary) {
     let adds_jobs = rng.u8(..16) == 0 || user.squeue("--me -h -r").stdout.lines().count() <= BUSY;
+    let update = |change: &str| format!("scontrol update job=ID {change}");
     let resize = |change| {
-        let comment = Snapshot::RESIZED;
-        format!("scontrol update job=ID Comment={comment} && scontrol update job=ID {change}")
+        format!("{} && {}", update(&format!("Comment={}", Snapshot::RESIZED)), update(change))
     };
-    let (kind, states, command) = match rng.u8(if adds_jobs { 0 } else { 9 }..22) {
+    let (kind, states, command) = match rng.u8(if adds_jobs { 0 } else { 9 }..24) {
         0..9 => return submit(user, rng, diary),
         9 => ("cancel", "PD,R", "scancel ID".to_owned()),
         10 | 11 => ("resize", "PD", resize(pick(rng, &RESIZES))),
-        12 | 13 => ("update", "PD", format!("scontrol update job=ID {}", pick(rng, &UPDATES))),
+        12 | 13 | 21 => ("update", "PD", update(pick(rng, &UPDATES))),
         14 => ("shrink", "R", resize("NumNodes=1")),
         15 => ("hold", "PD", "scontrol hold ID".to_owned()),
         16 | 17 => {
             ("release", "PD", "scontrol release ID; scontrol update job=ID StartTime=now".into())
         }
         18 | 19 => return lift_throttle(user, rng, diary),
+        20 => ("late-update", "R", update(pick(rng, &LATE_UPDATES))),
         _ => {
             let verb = pick(rng, &["requeue", "requeue", "requeuehold"]);
             (
@@ -164,7 +178,9 @@ fn own_job(user: &User, rng: &mut Rng, states: &str) -> Option<String> {
 fn submit(user: &User, rng: &mut Rng, diary: &mut Diary) {
     // Far enough apart that some jobs may use a share that is set aside, and others may not.
     let minutes = pick(rng, &["3", "10", "10", "60"]);
-    let common = format!("-o /dev/null -t{minutes} -A {}", pick(rng, &["lab", "shop"]));
+    let qos = pick(rng, &["normal", "normal", "normal", "normal", "debug", "scavenger"]);
+    let common = format!("-o /dev/null -t{minutes} -q {qos} -A {}", pick(rng, &["lab", "shop"]));
+    let licenses = pick(rng, &["", "", "", "-L solver:1", "-L solver:2"]);
     let (mut shape, seconds) = (pick(rng, &SHAPES), rng.u8(1..4));
     let (kind, more) = match rng.u8(..16) {
         0..3 => ("array", format!("-a 1-{}{}", rng.u8(2..7), pick(rng, &["", "%2", "%4"]))),
@@ -186,5 +202,5 @@ fn submit(user: &User, rng: &mut Rng, diary: &mut Diary) {
         8 => ("test-only", "--test-only".to_owned()),
         _ => ("plain", String::new()),
     };
-    diary.run(user, kind, &format!("sbatch {common} {shape} {more} nap {seconds}"));
+    diary.run(user, kind, &format!("sbatch {common} {licenses} {shape} {more} nap {seconds}"));
 }

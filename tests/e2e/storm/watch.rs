@@ -76,13 +76,17 @@ pub fn faults(snapshot: &Snapshot, log: &str) -> Vec<String> {
     let idling = snapshot.idling().into_iter().filter(|(_, excuse)| excuse.is_none());
     let idling = idling.map(|(job, _)| (job, "fits its limits and idle nodes, and waits"));
     let held = snapshot.records.iter().filter(|job| is_held(job) && !is_held_by_slurm(job, log));
-    // No operator lets a job pass here, so no marker has a reason to stay.
-    let marked = snapshot.records.iter().filter(|job| job.contains("[quota:"));
+    let marked = snapshot.records.iter().filter(|job| has_stale_marker(job));
     let jobs = idling
         .chain(held.map(|job| (job, "is left JobHeldAdmin")))
         .chain(marked.map(|job| (job, "has a stale marker")));
     let panic = log.lines().find(|line| line.contains("quota: panic")).map(String::from);
     jobs.map(|(job, fault)| format!("job {} {fault}", job.id())).chain(panic).collect()
+}
+
+/// A job keeps a cut node range until it starts. No operator lets a job pass here.
+fn has_stale_marker(job: &Record) -> bool {
+    job.contains("[quota:") && (!job.is("PENDING") || job.contains("waived="))
 }
 
 fn is_held(job: &Record) -> bool {
