@@ -24,7 +24,14 @@ fn runs(log: &str) -> Vec<Run<'_>> {
     let first = lines.filter(|line| seen.insert((line["JobId"], line["StartTime"])));
     let ran =
         first.filter(|line| line["NodeList"].starts_with('n') && line["StartTime"] != "Unknown");
+    let named = log.lines().map(fields).filter(|line| !line["QOS"].is_empty());
+    // A job that is cancelled before its first run has its QOS only on a line that is no run.
+    let mut last_qos = BTreeMap::from_iter(named.rev().map(|line| (line["JobId"], line["QOS"])));
     ran.map(|line| {
+        // A finished job that is requeued after a restart keeps its QOS, but is logged with none.
+        if !line["QOS"].is_empty() {
+            last_qos.insert(line["JobId"], line["QOS"]);
+        }
         let nodes = numbers_in(line["NodeList"]);
         let charge = Charge {
             job: (*line.get("HetJobId").unwrap_or(&line["JobId"])).into(),
@@ -33,7 +40,7 @@ fn runs(log: &str) -> Vec<Run<'_>> {
             account: line["Account"].into(),
             // The log gives the list of partitions that the job was submitted to.
             partition: if nodes[0] > 4 { "gpu" } else { "batch" }.into(),
-            qos: line["QOS"].into(),
+            qos: last_qos.get(line["JobId"]).copied().unwrap_or_default().into(),
             minutes: line["TimeLimit"].parse().unwrap(),
             cpus: line["ProcCnt"].parse().unwrap(),
             nodes: nodes.len() as u64,

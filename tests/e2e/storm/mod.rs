@@ -40,6 +40,8 @@ fn storm(on_limit: &str) {
     let wrapper = Vec::from_iter(wrapper.split_whitespace());
     let cluster = site::start_with_accounts(site::plan(on_limit).controller_wrapper(&wrapper));
     cluster.write("work/nap", NAP);
+    // So that even a short storm has jobs that wait for a limit.
+    cluster.user("carol").run("sbatch -o /dev/null -t3 -A lab -a 1-9 nap 3").accepted();
 
     let mut watch = Watch::new(&cluster);
     let end = RwLock::new(Instant::now() + length);
