@@ -1,80 +1,97 @@
-//! `squota diff`, worked out on a thread of its own: on a long queue it takes too long for a hook.
+//! Replies that take too long for a hook: `squota diff`, and any large report. The hook hands out a
+//! ticket, a thread that holds none of Slurm's locks works the reply out, and `squota` collects it.
 
-use std::thread::JoinHandle;
+use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use once_cell::sync::Lazy;
 use parking_lot::{Mutex, MutexGuard};
-use quota_engine::report::Preview;
-use quota_policy::Map;
-use quota_protocol::answer::Diff;
+use quota_protocol::allowance::Allowances;
 use quota_protocol::query::Ticket;
+use quota_protocol::tickets::Tickets;
+use quota_protocol::wire::{self, Unanswered};
 use quota_site::spawn_without_signals;
 
-use crate::names::DIRECTORY;
-use crate::state::STATE;
+use crate::guard;
+use crate::state::{STATE, State};
 
-/// Jobs copied for each turn with our mutex.
-const COPIES: usize = 2048;
+/// Between two slices, so that the hooks have our mutex most of the time.
+const BREATH: Duration = Duration::from_micros(200);
 
-/// How many previews one user may have uncollected, and for how long a finished one is kept.
-const MOST_EACH: usize = 8;
-const KEPT: Duration = Duration::from_secs(60);
+/// Gives a message for the wire, or the cause of a failure.
+type Work = Box<dyn FnOnce() -> Result<String, String> + Send>;
 
-/// How long a preview waits for the name service, for all its users together.
-const NAME_PATIENCE: Duration = Duration::from_secs(5);
-
-struct Running {
-    caller: u32,
-    /// When it was last seen to be unfinished.
-    since: Instant,
-    thread: JoinHandle<Result<Diff, String>>,
+/// Each has one thread and its own memory, so that neither users nor previews hold up monitoring.
+#[derive(Clone, Copy)]
+pub enum Lane {
+    Users,
+    Operators,
+    Previews,
 }
 
-static RUNNING: Lazy<Mutex<Map<Ticket, Running>>> = Lazy::new(Mutex::default);
+struct Worker {
+    tickets: Tickets<Work>,
+    has_thread: bool,
+}
+
+/// By [`Lane`]. Each is taken after [`STATE`], never before it.
+static WORKERS: Lazy<[Mutex<Worker>; 3]> = Lazy::new(|| {
+    [("large reports", 128), ("large reports", 512), ("previews", 256)].map(|(noun, mib)| {
+        Mutex::new(Worker { tickets: Tickets::new(noun, mib << 20), has_thread: false })
+    })
+});
+
+pub static ALLOWANCES: Lazy<Mutex<Allowances>> = Lazy::new(Mutex::default);
 
 pub fn drop_uncollected() {
-    let mut running = RUNNING.lock();
-    for unfinished in running.values_mut().filter(|it| !it.thread.is_finished()) {
-        unfinished.since = Instant::now();
-    }
-    running.retain(|_, it| it.since.elapsed() < KEPT);
+    let now = Instant::now();
+    WORKERS.iter().for_each(|worker| worker.lock().tickets.drop_uncollected(now));
+    ALLOWANCES.lock().drop_idle(now);
 }
 
-pub fn start(preview: Preview, caller: u32) -> Result<Ticket, String> {
-    let mut running = RUNNING.lock();
-    if running.values().filter(|it| it.caller == caller).count() >= MOST_EACH {
-        return Err(format!("you have {MOST_EACH} previews under way; ask again in a minute"));
+pub fn start(
+    lane: Lane,
+    caller: u32,
+    work: impl FnOnce() -> Result<String, String> + Send + 'static,
+) -> Result<Ticket, Unanswered> {
+    let mut worker = WORKERS[lane as usize].lock();
+    if !worker.has_thread {
+        spawn_without_signals("quota-reports", move || run(lane))
+            .map_err(|error| format!("the report cannot start: {error}"))?;
+        worker.has_thread = true;
     }
-    let thread = spawn_without_signals("quota-preview", || work_out(preview))
-        .map_err(|error| format!("the preview cannot start: {error}"))?;
-    // From the clock, so that one from before a restart names no other preview.
+    // From the clock, so that one from before a restart names no other reply.
     let ticket = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as Ticket;
-    running.insert(ticket, Running { caller, since: Instant::now(), thread });
+    worker.tickets.add(caller, ticket, Box::new(work))?;
     Ok(ticket)
 }
 
-/// `None` while it is being worked out.
-pub fn collect(ticket: Ticket, caller: u32) -> Result<Option<Diff>, String> {
-    let mut running = RUNNING.lock();
-    let lost = "the controller no longer has this preview; ask again";
-    let preview = running.get(&ticket).filter(|it| it.caller == caller).ok_or(lost)?;
-    let finished = preview.thread.is_finished().then(|| running.swap_remove(&ticket));
-    let outcome = finished.flatten().map(|it| it.thread.join().or(Err("internal error"))?);
-    outcome.transpose()
+pub fn collect(ticket: Ticket, caller: u32) -> Result<String, String> {
+    let now = Instant::now();
+    let page = WORKERS.iter().find_map(|it| it.lock().tickets.collect(caller, ticket, now));
+    page.ok_or_else(|| "the controller no longer has this preview or report; ask again".to_owned())
 }
 
-fn work_out(mut preview: Preview) -> Result<Diff, String> {
-    // One copy of the jobs and one core, however many ask.
-    static TURN: Mutex<()> = Mutex::new(());
-    let _turn = TURN.lock();
+/// One short turn with our mutex, for work on a lane's thread.
+pub fn slice<T>(work: impl FnOnce(&mut State) -> T) -> Result<T, String> {
     let mut state = STATE.lock();
-    let ids = state.engine.job_ids();
-    for some in ids.chunks(COPIES) {
-        preview.copy_jobs(&state.engine, some);
-        MutexGuard::bump(&mut state);
+    if !state.is_counted() {
+        return Err("the controller is counting its jobs; ask again".to_owned());
     }
-    drop(state);
-    let deadline = Instant::now() + NAME_PATIENCE;
-    preview.work_out(|uid| DIRECTORY.get(uid, deadline.saturating_duration_since(Instant::now())))
+    let outcome = work(&mut state);
+    MutexGuard::unlock_fair(state);
+    thread::sleep(BREATH);
+    Ok(outcome)
+}
+
+fn run(lane: Lane) {
+    let mut worker = WORKERS[lane as usize].lock();
+    while let Some((caller, ticket, work)) = worker.tickets.take_work() {
+        let pages = MutexGuard::unlocked(&mut worker, || {
+            let reply = guard::run("a report", work).unwrap_or(Err("internal error".to_owned()));
+            wire::pages(&reply.unwrap_or_else(wire::no_answer))
+        });
+        worker.tickets.finish(caller, ticket, pages, Instant::now());
+    }
+    worker.has_thread = false;
 }

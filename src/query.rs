@@ -1,18 +1,17 @@
 //! `squota`'s questions, which arrive as the script of an `sbatch --test-only`.
 
-use std::time::Instant;
+mod caller;
+mod reports;
 
-use quota_engine::cluster::Cluster;
-use quota_engine::report::{Preview, Reporter, Viewer};
-use quota_engine::resources::Resources;
-use quota_protocol::answer::Inventory;
+use quota_engine::report::Viewer;
 use quota_protocol::query::Query;
 use quota_protocol::token::Token;
-use quota_protocol::wire;
+use quota_protocol::wire::{self, Unanswered};
 
+use self::caller::Caller;
 use crate::names::{DIRECTORY, NAME_PATIENCE};
 use crate::plugin::policy::SOURCE;
-use crate::slurm::{Descriptor, Read, Refuse, Reply, accounting};
+use crate::slurm::{Descriptor, Read, Refuse, Reply};
 use crate::state::State;
 use crate::tracker::Depth;
 use crate::{accounts, previews, stats};
@@ -26,7 +25,7 @@ pub fn answer(
 ) -> Option<Reply> {
     let script = descriptor.script_after(wire::PREFIX)?;
     let is_operator = slurm.is_operator(caller);
-    let line = match wire::query(&script, is_operator) {
+    let reply = match wire::query(&script, is_operator) {
         Ok(query) => {
             let owner = descriptor.component(state.engine.cluster()).ok().map(|it| it.owner);
             owner.iter().for_each(|owner| accounts::introduce(&mut state.engine, owner));
@@ -37,70 +36,59 @@ pub fn answer(
                 account: owner.filter(|it| it.account_verified).and_then(|it| it.account),
                 private: if is_operator { Default::default() } else { slurm.private_data() },
             };
-            report(state, slurm, query, viewer, is_operator)
+            report(state, slurm, query, &Caller { viewer, is_operator })
         }
-        Err(cause) => failure(cause),
+        Err(cause) => Err(cause.into()),
     };
-    Some(Reply::refuse(Refuse::ByPolicy).with_raw_line(line))
+    Some(Reply::refuse(Refuse::ByPolicy).with_raw_line(reply.unwrap_or_else(wire::no_answer)))
 }
 
 fn report(
     state: &mut State,
     slurm: Read,
-    mut query: Query,
-    viewer: Viewer,
-    is_operator: bool,
-) -> String {
-    if let Query::Why(id) = &mut query {
-        *id = state.read(slurm, *id, Depth::Glance);
+    query: Query,
+    caller: &Caller,
+) -> Result<String, Unanswered> {
+    let uid = caller.viewer.uid;
+    if !matches!(query, Query::Collect(_)) {
+        caller.admit()?;
     }
-    // However many users it names, a question waits for the name service only once.
-    let (deadline, caller) = (Instant::now() + NAME_PATIENCE, viewer.uid);
-    let look_up = |uid| {
-        let patience = deadline.saturating_duration_since(Instant::now());
-        match is_operator || uid == caller {
-            true => Ok(DIRECTORY.get(uid, patience)),
-            // Or anyone could fill the controller with made-up users.
-            false => DIRECTORY.find(uid, patience).or(Err(format!("there is no user {uid}"))),
-        }
-    };
-    let policy_fault = state.policy_fault.clone();
-    let mut reporter =
-        Reporter { engine: &mut state.engine, viewer, policy_fault, look_up: &look_up };
+    // As for a user's first submission. Nobody else's name is waited for in the hook.
+    if state.engine.identity(uid).is_none() {
+        state.engine.set_identities(DIRECTORY.get(uid, NAME_PATIENCE));
+    }
     match (query, &state.no_policy) {
-        (Query::Metrics, _) => wire::message(Ok(reporter.metrics(stats::activity()))),
+        (Query::Collect(ticket), _) => Ok(previews::collect(ticket, uid)?),
+        (Query::Metrics, _) => {
+            let tally = caller.report(state, |reporter| reporter.start_metrics());
+            reports::tally(state, caller, tally, |it| {
+                wire::answer(it.into_metrics(stats::activity()))
+            })
+        }
         // A short policy can cost the controller gigabytes, and would show who is in which group.
-        (Query::Diff(_), _) if !is_operator => {
-            failure("only root, SlurmUser or an operator may preview a policy".to_owned())
+        (Query::Diff(_), _) if !caller.is_operator => {
+            Err("only root, SlurmUser or an operator may preview a policy".to_owned().into())
         }
-        (Query::Diff(texts), _) => {
-            wire::message(previews::start(Preview::new(reporter.engine, texts), caller))
-        }
-        (Query::Collect(ticket), _) => wire::message(previews::collect(ticket, caller)),
-        (Query::Enforces, _) => wire::message(Ok(reporter.engine.enforces())),
+        (Query::Diff(texts), _) => reports::preview(texts, caller),
+        (Query::Enforces, _) => Ok(wire::answer(state.engine.enforces())),
         (Query::Source, _) => {
             let mut source = SOURCE.lock().clone();
-            source.unresolved.retain(|_| is_operator);
-            wire::message(Ok(source))
+            source.unresolved.retain(|_| caller.is_operator);
+            Ok(wire::answer(source))
         }
-        (Query::Inventory, _) => wire::message(Ok(inventory(reporter.engine.cluster()))),
-        (_, Some(cause)) => failure(format!("{}: {cause}", Token::BadPolicy)),
-        (Query::Usage(selection), _) => wire::message(reporter.usage(selection)),
-        (Query::Why(job), _) => wire::message(Ok(reporter.why(job))),
+        (Query::Inventory, _) => reports::inventory(state.engine.cluster(), caller),
+        (_, Some(cause)) => Err(format!("{}: {cause}", Token::BadPolicy).into()),
+        (Query::Usage(selection), _) => {
+            let tally = caller.report(state, |reporter| reporter.start_usage(selection))?;
+            reports::tally(state, caller, tally, |it| wire::answer(it.into_usage()))
+        }
+        (Query::Why(job), _) => {
+            let job = state.read(slurm, job, Depth::Glance);
+            Ok(wire::answer(caller.report(state, |reporter| reporter.why(job))))
+        }
         (Query::Rules { user, partitions }, _) => {
-            wire::message(reporter.rule_list(user, &partitions))
+            let list = caller.report(state, |reporter| reporter.rule_list(user, &partitions))?;
+            reports::rules(state, caller, list)
         }
     }
-}
-
-fn inventory(cluster: &Cluster) -> Inventory {
-    let kinds = cluster.kinds.iter().map(|kind| &kind.resources);
-    let mut all = kinds.fold(Resources::default(), |all, it| all.combine(it, u64::max));
-    all.add_licenses(&accounting::licenses());
-    let resources = all.iter().map(|(family, name, _)| (family, name.to_string())).collect();
-    Inventory { qos: accounting::qos_names(), resources }
-}
-
-fn failure(cause: String) -> String {
-    wire::message(Err::<(), _>(cause))
 }

@@ -2,11 +2,13 @@
 //! that the plugin leaves on jobs.
 #![forbid(unsafe_code)]
 
+pub mod allowance;
 pub mod answer;
 mod job_id;
 pub mod marker;
 pub mod query;
 mod text;
+pub mod tickets;
 pub mod token;
 pub mod wire;
 

@@ -13,9 +13,10 @@ pub enum Query {
     Usage(Selection),
     /// By an optional `Why`.
     Why(JobId),
-    /// By the [`Ticket`] of a preview.
+    /// By the [`Ticket`] of a `Diff`.
     Diff(Texts),
-    /// By that preview's `Diff`, or nothing while it is being worked out.
+    /// By the next [`Page`](crate::wire::Page) of a ticket's reply, or nothing while that is being
+    /// worked out.
     Collect(Ticket),
     /// By a list of `RuleRow`.
     Rules { user: Option<u32>, partitions: Vec<String> },
@@ -39,5 +40,5 @@ pub struct Selection {
     pub all: bool,
 }
 
-/// Names a preview that is being worked out.
+/// Names a reply that is being worked out.
 pub type Ticket = u64;

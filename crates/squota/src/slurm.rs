@@ -7,11 +7,11 @@ use std::sync::Once;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use quota_policy::file::Texts;
 use quota_protocol::answer::Diff;
-use quota_protocol::query::Query;
-use quota_protocol::wire;
+use quota_protocol::query::{Query, Ticket};
+use quota_protocol::wire::{self, Page, Unanswered};
 use serde::de::DeserializeOwned;
 use wait_timeout::ChildExt;
 
@@ -19,6 +19,9 @@ use crate::output::to_stderr;
 
 /// Slurm's commands try a dead controller for some ten seconds, which `check` need not sit through.
 const OPTIONAL_PATIENCE: Duration = Duration::from_secs(2);
+
+/// How long a query is tried again while the plugin says that its user has asked too much.
+const BUSY_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Debug, thiserror::Error)]
 #[error("the controller does not run the quota plugin: JobSubmitPlugins lacks quota")]
@@ -67,8 +70,43 @@ fn warn_of_throttle(plugins: &str) {
     }
 }
 
-/// Asks the plugin, with a job that is never created.
+/// Asks the plugin, and sees the query through to its answer.
 pub fn ask<T: DeserializeOwned>(query: &Query) -> Result<T> {
+    let deadline = Instant::now() + BUSY_PATIENCE;
+    loop {
+        match send(query)? {
+            Ok(answer) => return Ok(answer),
+            Err(Unanswered::Later(ticket)) => return collect(ticket),
+            Err(Unanswered::Busy { millis, .. }) if Instant::now() < deadline => {
+                let left = deadline.saturating_duration_since(Instant::now());
+                thread::sleep(Duration::from_millis(millis).min(left));
+            }
+            Err(Unanswered::Busy { cause, .. } | Unanswered::Failed(cause)) => bail!(cause),
+        }
+    }
+}
+
+/// Waits for a reply that the plugin works out in the background, and fetches its pages.
+fn collect<T: DeserializeOwned>(ticket: Ticket) -> Result<T> {
+    let (mut message, start) = (String::new(), Instant::now());
+    loop {
+        let Some(Page { text, is_last }) = ask(&Query::Collect(ticket))? else {
+            thread::sleep(start.elapsed() / 4);
+            continue;
+        };
+        message += &text;
+        if is_last {
+            return match wire::reply_in(&message) {
+                Some(Ok(answer)) => Ok(answer),
+                Some(Err(Unanswered::Failed(cause))) => bail!(cause),
+                _ => bail!("part of the plugin's reply was lost; ask again"),
+            };
+        }
+    }
+}
+
+/// One round trip, with a job that is never created.
+fn send<T: DeserializeOwned>(query: &Query) -> Result<Result<T, Unanswered>> {
     let script = wire::script(query)?;
     warn_of_throttle(&setting("JobSubmitPlugins").unwrap_or_default());
     let mut sbatch = command("sbatch")?;
@@ -78,7 +116,7 @@ pub fn ask<T: DeserializeOwned>(query: &Query) -> Result<T> {
     _ = child.stdin.take().map(|mut stdin| stdin.write_all(script.as_bytes()));
     let output = child.wait_with_output()?;
     if let Some(reply) = wire::reply_in(&String::from_utf8_lossy(&output.stderr)) {
-        return reply.map_err(|refusal| anyhow!(refusal));
+        return Ok(reply);
     }
     reached_controller(&output)?;
     let config = run("scontrol", &["show", "config"])?;
@@ -92,15 +130,9 @@ pub fn ask<T: DeserializeOwned>(query: &Query) -> Result<T> {
     bail!("the query did not reach the quota plugin: {}", complaint(&output))
 }
 
-/// What a policy would change. The plugin works that out in the background, and is asked until it has.
+/// What a policy would change.
 pub fn preview(texts: Texts) -> Result<Diff> {
-    let (ticket, start) = (ask(&Query::Diff(texts))?, Instant::now());
-    loop {
-        if let Some(diff) = ask(&Query::Collect(ticket))? {
-            return Ok(diff);
-        }
-        thread::sleep(start.elapsed() / 16);
-    }
+    collect(ask(&Query::Diff(texts))?)
 }
 
 /// The standard output of a command that must succeed.

@@ -3,7 +3,9 @@
 use quota_policy::Set;
 use quota_policy::limit::Scope;
 
+use super::cursor::Cursor;
 use super::reporter::{Reporter, Viewer};
+use super::tally::{Tally, Task};
 use crate::job::Owner;
 use crate::pools::{PoolKey, Subject};
 
@@ -18,13 +20,15 @@ impl Viewer {
     }
 }
 
-/// The pools that a viewer may see: all, or those that could refuse a job of theirs.
-pub(super) struct Sight(Option<Set<(Scope, Subject)>>);
+/// The pools that could refuse a job of the viewer's, which `PrivateData` does not hide.
+#[derive(Default)]
+pub(super) struct Sight(Set<(Scope, Subject)>);
 
 impl Sight {
-    pub fn covers(&self, key: &PoolKey) -> bool {
-        key.subject == Subject::Everyone
-            || self.0.as_ref().is_none_or(|own| own.contains(&(key.scope, key.subject.clone())))
+    pub fn covers(&self, viewer: &Viewer, key: &PoolKey) -> bool {
+        viewer.sees_everyone()
+            || key.subject == Subject::Everyone
+            || self.0.contains(&(key.scope, key.subject.clone()))
     }
 }
 
@@ -36,22 +40,25 @@ impl Reporter<'_> {
         }
     }
 
-    pub(super) fn sight(&mut self) -> Sight {
+    pub(super) fn widen_sight(&mut self, tally: &mut Tally, cursor: &Cursor<Owner>) {
         if self.viewer.sees_everyone() {
-            return Sight(None);
+            return;
         }
-        let uid = self.viewer.uid;
-        let usual = self.default_owner(uid).ok();
-        let groups = self.engine.identity(uid).into_iter().flat_map(|identity| &identity.groups);
-        let mut own: Set<_> = groups.map(|group| (Scope::Group, Subject::Id(group.id))).collect();
-        own.insert((Scope::User, Subject::Id(uid)));
-
-        let members = self.engine.pools.members_with(uid).filter(|(_, it)| it.refusal.is_none());
-        let owners = members.map(|(owner, _)| owner).chain(&usual);
+        let (uid, Sight(own)) = (self.viewer.uid, &mut tally.found.sight);
+        let mut usual = None;
+        if own.insert((Scope::User, Subject::Id(uid))) {
+            usual = self.default_owner(uid).ok();
+            let groups = self.engine.identity(uid).into_iter().flat_map(|it| &it.groups);
+            own.extend(groups.map(|group| (Scope::Group, Subject::Id(group.id))));
+        }
+        let (members, next) = cursor.next(self.engine.pools.members_with(uid));
+        tally.cost.steps += members.len();
+        let admitted = members.into_iter().filter(|(_, it)| it.refusal.is_none());
+        let owners = admitted.map(|(owner, _)| owner).chain(&usual);
         let above = |owner: &Owner| self.engine.pools.ancestors(owner).to_vec();
         let accounts =
             owners.flat_map(|owner| owner.account.clone().into_iter().chain(above(owner)));
         own.extend(accounts.map(|account| (Scope::Account, Subject::Account(account))));
-        Sight(Some(own))
+        tally.tasks.extend(next.map(Task::Sight));
     }
 }

@@ -37,19 +37,28 @@ pub struct Reporter<'a> {
     pub look_up: &'a dyn Fn(u32) -> Result<Option<Arc<Identity>>, String>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Done,
+    Unfinished,
+    /// It can go on once the name service has described this user.
+    Unnamed(u32),
+}
+
 impl Reporter<'_> {
-    pub(super) fn identity(&mut self, uid: u32) -> Result<Arc<Identity>, String> {
+    /// `None` while the name service has not answered.
+    pub fn identity(&mut self, uid: u32) -> Result<Option<Arc<Identity>>, String> {
         if let Some(known) = self.engine.identity(uid) {
-            return Ok(known.clone());
+            return Ok(Some(known.clone()));
         }
-        let identity = (self.look_up)(uid)?.ok_or_else(|| unnamed(uid))?;
-        self.engine.set_identities([identity.clone()]);
+        let identity = (self.look_up)(uid)?;
+        self.engine.set_identities(identity.clone());
         Ok(identity)
     }
 
     /// The owner of a job that the user submits with no options.
     pub(super) fn default_owner(&mut self, uid: u32) -> Result<Owner, String> {
-        let identity = self.identity(uid)?;
+        let identity = self.identity(uid)?.ok_or_else(|| unnamed(uid))?;
         let gid = identity.groups.first().map_or(self.viewer.gid, |group| group.id);
         let recorded = self.viewer.account.clone().filter(|_| uid == self.viewer.uid);
         let qos = self.viewer.qos.clone().filter(|_| uid == self.viewer.uid);
@@ -59,12 +68,8 @@ impl Reporter<'_> {
         Ok(Owner { uid, gid, account, account_verified, qos, ..Owner::default() })
     }
 
-    /// Every partition, if none is named.
     pub(super) fn partitions_named(&self, names: &[String]) -> Result<Vec<Arc<str>>, String> {
         let known = &self.engine.cluster().partitions;
-        if names.is_empty() {
-            return Ok(known.keys().cloned().collect());
-        }
         let find = |name: &String| match known.get_key_value(name.as_str()) {
             Some((name, _)) => Ok(name.clone()),
             None => Err(format!("there is no partition {name}")),
@@ -73,6 +78,6 @@ impl Reporter<'_> {
     }
 }
 
-pub(super) fn unnamed(uid: u32) -> String {
+pub fn unnamed(uid: u32) -> String {
     format!("the name service has not said yet who uid {uid} is; ask again")
 }

@@ -44,14 +44,12 @@ impl Engine {
         pool.counters.iter().map(|&id| self.row(id))
     }
 
-    /// The pools that a report on everyone shows: they have jobs, or are nobody's in particular.
-    pub(super) fn pools_of_interest(&self) -> impl Iterator<Item = (&PoolKey, &Pool)> {
+    /// Whether a report on everyone shows it: it has jobs, or is nobody's in particular.
+    pub(super) fn is_of_interest(&self, pool: &Pool) -> bool {
         let is_busy = |id: &CounterId| {
             let counter = &self.pools.counters[*id];
             counter.used(self.now) > 0 || counter.eligible > 0 || counter.blocked > 0
         };
-        self.pools
-            .all()
-            .filter(move |(_, pool)| pool.name.is_none() || pool.counters.iter().any(is_busy))
+        pool.name.is_none() || pool.counters.iter().any(is_busy)
     }
 }

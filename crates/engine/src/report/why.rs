@@ -10,8 +10,10 @@ use crate::job::{State, TimeLeft};
 use crate::judge::best;
 use crate::verdict::{Breach, Verdict};
 
+const OBSTACLES_LISTED: usize = 20;
 const JOBS_LISTED: usize = 10;
 /// Under `PrivateData` most jobs are hidden, and the search for the viewer's own stops here.
+/// The obstacles share it.
 const JOBS_SEARCHED: usize = 2000;
 
 impl Reporter<'_> {
@@ -54,11 +56,13 @@ impl Reporter<'_> {
         why.verdict = engine.explain(&verdict);
         let mut seen = Set::default();
         breaches.retain(|breach| !verdict.admits() && seen.insert(breach.counter));
-        why.obstacles = breaches.iter().map(|breach| self.obstacle(breach)).collect();
+        breaches.truncate(OBSTACLES_LISTED);
+        let obstacle = |breach| self.obstacle(breach, JOBS_SEARCHED / breaches.len());
+        why.obstacles = breaches.iter().map(obstacle).collect();
         Some(why)
     }
 
-    fn obstacle(&self, breach: &Breach) -> Obstacle {
+    fn obstacle(&self, breach: &Breach, searched: usize) -> Obstacle {
         let engine = &*self.engine;
         let counter = &engine.pools.counters[breach.counter];
         let hard = counter.bound.hard.filter(|_| !breach.soft);
@@ -79,7 +83,7 @@ impl Reporter<'_> {
             })
         };
         let jobs: Vec<_> =
-            counter.loads().take(JOBS_SEARCHED).filter_map(in_the_way).take(JOBS_LISTED).collect();
+            counter.loads().take(searched).filter_map(in_the_way).take(JOBS_LISTED).collect();
         let is_visible = |id: &JobId| {
             engine
                 .pending(*id)

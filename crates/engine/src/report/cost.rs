@@ -1,0 +1,23 @@
+//! What a report takes to make. It is counted, not timed, so a busy controller refuses no more.
+
+/// A row as JSON, without its names and notes.
+const ROW_BYTES: usize = 160;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cost {
+    /// Each is a pool or a rule looked at, or a row copied.
+    pub steps: usize,
+    /// Roughly, of the answer.
+    pub bytes: usize,
+}
+
+impl Cost {
+    pub fn exceeds(self, most: Self) -> bool {
+        self.steps > most.steps || self.bytes > most.bytes
+    }
+
+    pub(super) fn add_row<'a>(&mut self, texts: impl IntoIterator<Item = &'a String>) {
+        self.steps += 1;
+        self.bytes += ROW_BYTES + texts.into_iter().map(String::len).sum::<usize>();
+    }
+}

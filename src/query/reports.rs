@@ -1,0 +1,107 @@
+//! The reports that can be large. Each is answered in the hook if it proves small, else by ticket.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use quota_engine::cluster::Cluster;
+use quota_engine::report::{Cost, Preview, Progress, RuleList, Tally};
+use quota_engine::resources::Resources;
+use quota_policy::file::Texts;
+use quota_protocol::answer::Inventory;
+use quota_protocol::wire::{self, Unanswered};
+
+use super::caller::Caller;
+use crate::names::DIRECTORY;
+use crate::previews::{self, Lane};
+use crate::slurm::accounting;
+use crate::state::State;
+
+/// The most that is done in the hook, or in one turn with our mutex.
+const SLICE: Cost = Cost { steps: 500, bytes: 64 << 10 };
+
+/// Jobs that a preview copies in one turn.
+const COPIES: usize = 2048;
+
+/// Kinds of node whose resources are listed in the hook.
+const FEW_KINDS: usize = 64;
+
+/// How long a report and a preview wait for the name service, for all their users together.
+const REPORT_PATIENCE: Duration = Duration::from_secs(1);
+const PREVIEW_PATIENCE: Duration = Duration::from_secs(5);
+
+pub fn tally(
+    state: &mut State,
+    caller: &Caller,
+    mut tally: Tally,
+    message: fn(Tally) -> String,
+) -> Result<String, Unanswered> {
+    if advance(state, caller, &mut tally)? == Progress::Done && tally.cost().bytes <= SLICE.bytes {
+        return Ok(message(tally));
+    }
+    Err(caller.later(move |caller| {
+        let deadline = Instant::now() + REPORT_PATIENCE;
+        loop {
+            tally.reserve(2 * SLICE.steps);
+            match previews::slice(|state| advance(state, caller, &mut tally))?? {
+                _ if tally.cost().exceeds(caller.most()) => return Err(caller.too_large()),
+                Progress::Done => return Ok(message(tally)),
+                Progress::Unnamed(uid) => _ = caller.wait_for_name(uid, deadline)?,
+                Progress::Unfinished => {}
+            }
+        }
+    }))
+}
+
+fn advance(state: &mut State, caller: &Caller, tally: &mut Tally) -> Result<Progress, String> {
+    let before = tally.cost().steps;
+    let progress = caller.report(state, |reporter| reporter.advance(tally, SLICE.steps));
+    caller.charge(tally.cost().steps - before);
+    progress
+}
+
+pub fn rules(state: &mut State, caller: &Caller, list: RuleList) -> Result<String, Unanswered> {
+    let known = list.user.map(|uid| caller.report(state, |it| it.identity(uid)));
+    let known = known.transpose()?.flatten();
+    let is_named = known.is_some() == list.user.is_some();
+    if is_named && let Some(rows) = list.rows(known.as_deref(), &mut Cost::default(), SLICE) {
+        return Ok(wire::answer(rows));
+    }
+    Err(caller.later(move |caller| {
+        let identity = match list.user.filter(|_| !is_named) {
+            Some(uid) => Some(caller.wait_for_name(uid, Instant::now() + REPORT_PATIENCE)?),
+            None => known,
+        };
+        let mut cost = Cost::default();
+        let rows = list.rows(identity.as_deref(), &mut cost, caller.most());
+        caller.charge(cost.steps);
+        rows.map(wire::answer).ok_or_else(|| caller.too_large())
+    }))
+}
+
+pub fn inventory(cluster: &Arc<Cluster>, caller: &Caller) -> Result<String, Unanswered> {
+    let (cluster, kinds) = (Arc::clone(cluster), cluster.kinds.len());
+    let (qos, licenses) = (accounting::qos_names(), accounting::licenses());
+    let message = move || {
+        let kinds = cluster.kinds.iter().map(|kind| &kind.resources);
+        let mut all = kinds.fold(Resources::default(), |all, it| all.combine(it, u64::max));
+        all.add_licenses(&licenses);
+        let resources = all.iter().map(|(family, name, _)| (family, name.to_string())).collect();
+        wire::answer(Inventory { qos, resources })
+    };
+    caller.charge(kinds);
+    if kinds <= FEW_KINDS { Ok(message()) } else { Err(caller.later(|_| Ok(message()))) }
+}
+
+pub fn preview(texts: Texts, caller: &Caller) -> Result<String, Unanswered> {
+    let ticket = previews::start(Lane::Previews, caller.viewer.uid, || {
+        let (mut preview, ids) =
+            previews::slice(|state| (Preview::new(&state.engine, texts), state.engine.job_ids()))?;
+        for some in ids.chunks(COPIES) {
+            previews::slice(|state| preview.copy_jobs(&state.engine, some))?;
+        }
+        let deadline = Instant::now() + PREVIEW_PATIENCE;
+        let identity = |uid| DIRECTORY.get(uid, deadline.saturating_duration_since(Instant::now()));
+        preview.work_out(identity).map(wire::answer)
+    });
+    ticket.map(wire::answer)
+}
