@@ -12,6 +12,7 @@ mod differential;
 mod faults;
 mod heterogeneous;
 mod identity;
+mod large_queries;
 mod limits;
 mod node_ranges;
 mod not_ready;

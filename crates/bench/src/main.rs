@@ -23,6 +23,8 @@ enum Section {
     Hook,
     /// Others' submissions while one user retries at a pool limit
     Retry,
+    /// Others' submissions while one user runs squota in loops, beside loops of squeue
+    Queries,
     /// The governor with most jobs held: CPU, lock holds and time to release; each squota command
     Governor,
     /// Short jobs finished per second, beside native MaxJobs
@@ -88,6 +90,7 @@ impl Bench {
             Section::Submit => sections::submit::run(self),
             Section::Hook => sections::hook::run(self),
             Section::Retry => sections::retry::run(self),
+            Section::Queries => sections::queries::run(self),
             Section::Governor => sections::governor::run(self),
             Section::Throughput => sections::scheduling::throughput(self),
             Section::Scheduler => sections::scheduling::cycles(self),

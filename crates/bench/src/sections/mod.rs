@@ -4,6 +4,7 @@ mod chart;
 pub mod governor;
 pub mod hook;
 pub mod memory;
+pub mod queries;
 pub mod replay;
 pub mod retry;
 pub mod scheduling;
