@@ -129,11 +129,6 @@ struct sq_record sq_record(sq_job *record, int64_t now)
 	return out;
 }
 
-bool sq_job_is_in_backfill(sq_job *record)
-{
-	return slurmctld_diag_stats.bf_active && (JOB->bit_flags & BACKFILL_SCHED);
-}
-
 /* Slurm asks this only after the hook. */
 bool sq_may_update(sq_job *record, uint32_t uid)
 {

@@ -261,7 +261,6 @@ struct sq_share {
 sq_job *sq_find_job(uint32_t id);
 uint32_t sq_job_id(sq_job *job);
 struct sq_record sq_record(sq_job *job, int64_t now);
-bool sq_job_is_in_backfill(sq_job *job);
 bool sq_may_update(sq_job *job, uint32_t uid);
 
 /* allocation.c */

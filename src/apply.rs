@@ -53,7 +53,11 @@ impl State {
 
     /// Does a hook's share of the work, and leaves the rest to the governor.
     pub fn apply(&mut self, slurm: &mut Write) {
-        if self.take_steps(slurm, HOOK_STEPS) || !self.undo.is_empty() {
+        self.apply_some(slurm, HOOK_STEPS);
+    }
+
+    pub fn apply_some(&mut self, slurm: &mut Write, steps: usize) {
+        if self.take_steps(slurm, steps) || !self.undo.is_empty() {
             WORK_LEFT.notify_all();
         }
     }

@@ -14,7 +14,7 @@ use crate::plugin::policy::SOURCE;
 use crate::slurm::{Descriptor, Read, Refuse, Reply};
 use crate::state::State;
 use crate::tracker::Depth;
-use crate::{accounts, previews, stats};
+use crate::{accounts, replies, stats};
 
 /// `None` for a submission that is no question.
 pub fn answer(
@@ -58,7 +58,7 @@ fn report(
         state.engine.set_identities(DIRECTORY.get(uid, NAME_PATIENCE));
     }
     match (query, &state.no_policy) {
-        (Query::Collect(ticket), _) => Ok(previews::collect(ticket, uid)?),
+        (Query::Collect(ticket), _) => Ok(replies::collect(ticket, uid)?),
         (Query::Metrics, _) => {
             let tally = caller.report(state, |reporter| reporter.start_metrics());
             reports::tally(state, caller, tally, |it| {

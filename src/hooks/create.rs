@@ -15,6 +15,9 @@ use crate::state::{STATE, State};
 use crate::stats::STATS;
 use crate::tracker::{self, Depth};
 
+/// Enough for what the last submission left, and no share of a backlog.
+const SUBMISSION_STEPS: usize = 8;
+
 /// Slurm shows the descriptor just before the record, which does not yet say that it is an array.
 pub fn announce(descriptor: &Descriptor) {
     let mut state = STATE.lock();
@@ -39,7 +42,7 @@ pub fn create(slurm: &mut Write, id: JobId) -> Reply {
     if offset.is_none_or(|offset| offset == 0) {
         state.arrival.earlier = None;
         state.settle(slurm);
-        state.apply(slurm);
+        state.apply_some(slurm, SUBMISSION_STEPS);
     }
     let reply = state.judge_record(slurm.read(), id).err();
     // Slurm has yet to give the job its priority, and may still drop it with no word to us.

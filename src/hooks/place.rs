@@ -25,13 +25,10 @@ pub fn place(slurm: &mut Write, id: JobId, test_only: bool) -> Placing {
     let mut state = STATE.lock();
     let is_arriving = state.arrival.allocation.take_if(|it| *it == id).is_some();
     // Any other test asks whether the job could ever run, so that Slurm refuses an impossible one.
-    let is_tried = || {
-        !test_only
-            || RUNS_CYCLES.get() && slurm.read().job(id).is_some_and(|it| it.is_in_backfill())
-    };
+    let is_tried = !test_only || RUNS_CYCLES.get();
     // Slurm asks again in each of the job's partitions. A no here would grant it no nodes.
     let is_asked_again = is_arriving && state.arrival.submission.manner.immediate;
-    if !state.is_active() || !is_tried() || is_asked_again {
+    if !state.is_active() || !is_tried || is_asked_again {
         return Placing::Go;
     }
     state.is_in_cycle = true;

@@ -19,7 +19,7 @@ use crate::names::{DIRECTORY, NAME_PATIENCE};
 use crate::slurm::{self, log};
 use crate::state::{STATE, WORK_LEFT};
 use crate::stats::{STATS, nanos};
-use crate::{guard, previews};
+use crate::{guard, replies};
 
 const POLICY_POLL: Duration = Duration::from_millis(200);
 
@@ -87,7 +87,7 @@ impl Follower {
         drop(source);
         self.check_names();
         self.known_users.exchange_with(&DIRECTORY, in_charge);
-        previews::drop_uncollected();
+        replies::drop_uncollected();
     }
 
     fn check_names(&mut self) {

@@ -8,7 +8,7 @@ use quota_policy::identity::Identity;
 use quota_protocol::wire::Unanswered;
 
 use crate::names::DIRECTORY;
-use crate::previews::{self, ALLOWANCES, Lane};
+use crate::replies::{self, ALLOWANCES, Lane};
 use crate::state::State;
 
 /// The largest answers.
@@ -55,7 +55,7 @@ impl Caller {
     ) -> Unanswered {
         let lane = if self.is_operator { Lane::Operators } else { Lane::Users };
         let caller = self.clone();
-        previews::start(lane, self.viewer.uid, move || work(&caller))
+        replies::start(lane, self.viewer.uid, move || work(&caller))
             .map_or_else(|refusal| refusal, Unanswered::Later)
     }
 

@@ -12,7 +12,7 @@ use quota_protocol::wire::{self, Unanswered};
 
 use super::caller::Caller;
 use crate::names::DIRECTORY;
-use crate::previews::{self, Lane};
+use crate::replies::{self, Lane};
 use crate::slurm::accounting;
 use crate::state::State;
 
@@ -42,7 +42,7 @@ pub fn tally(
         let deadline = Instant::now() + REPORT_PATIENCE;
         loop {
             tally.reserve(2 * SLICE.steps);
-            match previews::slice(|state| advance(state, caller, &mut tally))?? {
+            match replies::slice(|state| advance(state, caller, &mut tally))?? {
                 _ if tally.cost().exceeds(caller.most()) => return Err(caller.too_large()),
                 Progress::Done => return Ok(message(tally)),
                 Progress::Unnamed(uid) => _ = caller.wait_for_name(uid, deadline)?,
@@ -93,11 +93,11 @@ pub fn inventory(cluster: &Arc<Cluster>, caller: &Caller) -> Result<String, Unan
 }
 
 pub fn preview(texts: Texts, caller: &Caller) -> Result<String, Unanswered> {
-    let ticket = previews::start(Lane::Previews, caller.viewer.uid, || {
+    let ticket = replies::start(Lane::Previews, caller.viewer.uid, || {
         let (mut preview, ids) =
-            previews::slice(|state| (Preview::new(&state.engine, texts), state.engine.job_ids()))?;
+            replies::slice(|state| (Preview::new(&state.engine, texts), state.engine.job_ids()))?;
         for some in ids.chunks(COPIES) {
-            previews::slice(|state| preview.copy_jobs(&state.engine, some))?;
+            replies::slice(|state| preview.copy_jobs(&state.engine, some))?;
         }
         let deadline = Instant::now() + PREVIEW_PATIENCE;
         let identity = |uid| DIRECTORY.get(uid, deadline.saturating_duration_since(Instant::now()));

@@ -54,12 +54,6 @@ impl<'lock> Record<'lock> {
         View { record: self, raw: unsafe { ffi::sq_record(self.0, now as i64) } }
     }
 
-    /// Whether backfill is trying it, and not just testing whether it could ever run.
-    pub fn is_in_backfill(self) -> bool {
-        // SAFETY: a live record.
-        unsafe { ffi::sq_job_is_in_backfill(self.0) }
-    }
-
     pub fn may_be_updated_by(self, uid: u32) -> bool {
         // SAFETY: a live record; the shim takes the assoc_mgr lock, which comes after ours.
         unsafe { ffi::sq_may_update(self.0, uid) }

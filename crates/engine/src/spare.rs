@@ -14,7 +14,10 @@ use crate::sizing::Sizing;
 
 /// Up to this many nodes times queues, the survey is made again after each change. Beyond it, the
 /// last one serves until the next tick.
-const CHEAP_SURVEY: usize = 20_000;
+const CHEAP_SURVEY: usize = 8192;
+
+/// A queue costs a survey as much as this many nodes do.
+const LEAST_NODES: usize = 256;
 
 /// A survey stops after this many queues that the idle nodes do not cover.
 const MOST_MISSES: usize = 1000;
@@ -106,7 +109,7 @@ impl Spare {
 
     pub fn outdate(&mut self) {
         self.changed = true;
-        if (self.entitled.len() + 1) * self.busy.len().max(1) <= CHEAP_SURVEY {
+        if (self.entitled.len() + 1) * self.busy.len().max(LEAST_NODES) <= CHEAP_SURVEY {
             self.discard_survey();
         }
     }

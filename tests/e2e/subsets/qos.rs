@@ -3,6 +3,7 @@
 use quota_sandbox::Cluster;
 
 use super::{LATER, assert_endless, cannot_update, hold, in_turn, update, with_accounting};
+use crate::scenes::requeue_soon;
 
 const LIMITS: &str = "
 [user.'*']
@@ -25,6 +26,7 @@ fn a_qos_has_limits_of_its_own() {
             debug_takes_one_job_a_user_for_half_an_hour,
             scavenger_passes_the_cluster_wide_limit,
             a_change_of_qos_or_time_is_no_way_round,
+            a_job_that_is_requeued_after_a_restart_keeps_its_qos,
             audit_logs_and_changes_nothing,
             a_default_qos_counts_as_if_it_were_named,
         ],
@@ -77,6 +79,17 @@ fn a_change_of_qos_or_time_is_no_way_round(cluster: &Cluster) {
     alice.scontrol(&format!("update job={running} QOS=scavenger")).failed();
     update(&alice, &job, "QOS=normal");
     job.wait_for_state("RUNNING");
+}
+
+fn a_job_that_is_requeued_after_a_restart_keeps_its_qos(cluster: &Cluster) {
+    hold(cluster, "qos.debug.total.jobs = 1");
+    let alice = cluster.user("alice");
+    let ended = alice.sbatch("-q debug").runs();
+    ended.finish();
+    alice.sbatch("-q debug").runs();
+    cluster.controller().restart();
+    requeue_soon(&alice, &ended);
+    cluster.wait_until("it is blocked", || ended.reason() == "QuotaTotalJobs");
 }
 
 fn audit_logs_and_changes_nothing(cluster: &Cluster) {
