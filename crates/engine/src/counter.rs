@@ -181,6 +181,11 @@ impl Counter {
         }
     }
 
+    /// Below the soft limit, or else the hard one.
+    pub fn room(&self, now: Timestamp) -> u128 {
+        u128::from(self.lowest_bound()).saturating_sub(self.used(now))
+    }
+
     /// What will be in use at a time, if no job starts and each runs to its time limit.
     pub fn used_at(&self, time: Timestamp) -> u128 {
         let mut left = self.running;

@@ -279,7 +279,7 @@ impl Engine {
         }
         if let Some((id, _)) = from.filter(|&(queue, _)| self.queues[queue].records == 0) {
             self.set_places(id, 0);
-            self.lines.list(id, None, |counter| self.agenda.counters.push(counter));
+            self.list(id, None);
             self.spare.entitle(id, None);
             self.agenda.spare_users.swap_remove(&id);
             let shape = self.queues.remove(id).shape;

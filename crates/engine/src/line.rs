@@ -29,6 +29,11 @@ impl Line {
         !self.waiters.is_empty()
     }
 
+    /// Whether nobody waits, and any two of its jobs would fit this room.
+    pub fn is_slack(&self, room: u128) -> bool {
+        !self.has_waiters() && room / 2 >= self.largest_need.into()
+    }
+
     pub fn waiters_after(&self, after: Option<Place>) -> impl Iterator<Item = Place> {
         self.waiters.range((after.map_or(Unbounded, Excluded), Unbounded)).copied()
     }
@@ -74,7 +79,7 @@ impl Lines {
         &mut self,
         queue: QueueId,
         listing: Option<Listing>,
-        mut changed: impl FnMut(CounterId),
+        mut changed: impl FnMut(CounterId, &Line),
     ) {
         if self.listings.get(&queue) == listing.as_ref() {
             return;
@@ -88,7 +93,7 @@ impl Lines {
                 if line.all.is_empty() {
                     line.largest_need = 0;
                 }
-                changed(counter);
+                changed(counter, line);
             }
         }
         let Some(listing) = listing else { return };
@@ -98,7 +103,7 @@ impl Lines {
             line.waiters.extend(waits.then_some((listing.first, queue)));
             line.open.extend(listing.open.then_some((need, queue)));
             line.largest_need = line.largest_need.max(need);
-            changed(counter);
+            changed(counter, line);
         }
         self.listings.insert(queue, listing);
     }

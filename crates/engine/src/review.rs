@@ -35,7 +35,7 @@ impl Engine {
         let Some(first) = self.queues[id].first() else {
             self.set_places(id, 0);
             self.spare.entitle(id, None);
-            return self.lines.list(id, None, |counter| self.agenda.counters.push(counter));
+            return self.list(id, None);
         };
         let judgements = self.judge_queue(id);
         if self.rules().use_spare_room() {
@@ -50,7 +50,7 @@ impl Engine {
         let (allowance, limited_by) = self.allowance(id, &judgements);
         let entries = self.entries(id, &judgements, limited_by);
         let listing = Listing { first, open: allowance.verdict.admits(), entries };
-        self.lines.list(id, Some(listing), |counter| self.agenda.counters.push(counter));
+        self.list(id, Some(listing));
         self.set_places(id, allowance.places);
 
         let queue = &mut self.queues[id];
@@ -66,6 +66,16 @@ impl Engine {
         if self.change_in(id).is_some() {
             self.agenda.changes.push(id);
         }
+    }
+
+    /// Moves a queue to where it now stands. Who is in line matters only where room is short.
+    pub(crate) fn list(&mut self, id: QueueId, listing: Option<Listing>) {
+        self.lines.list(id, listing, |counter_id, line| {
+            let counter = &self.pools.counters[counter_id];
+            if counter.claim.is_some() || !line.is_slack(counter.room(self.now)) {
+                self.agenda.counters.push(counter_id);
+            }
+        });
     }
 
     fn entitlement(&self, id: QueueId, judgements: &[Judgement]) -> Option<Entitlement> {

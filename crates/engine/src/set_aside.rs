@@ -21,10 +21,8 @@ const GRACE_SECONDS: Timestamp = 60;
 
 impl Engine {
     pub(crate) fn claim_on(&self, id: CounterId, line: &Line) -> Option<Claim> {
-        let counter = &self.pools.counters[id];
-        let room = u128::from(counter.lowest_bound()).saturating_sub(counter.used(self.now));
-        let has_room_for_any_two = !line.has_waiters() && room / 2 >= line.largest_need.into();
-        if line.all.len() < 2 || has_room_for_any_two || !self.enforces() {
+        let room = self.pools.counters[id].room(self.now);
+        if line.all.len() < 2 || line.is_slack(room) || !self.enforces() {
             return None;
         }
         line.all.iter().take(MOST_CANDIDATES).find_map(|&(_, queue)| self.claim_of(queue, id))
