@@ -94,7 +94,8 @@ fn is_held(job: &Record) -> bool {
 }
 
 /// Slurm forgets that a hold was the owner's when it cancels the job for a failed dependency.
-/// If the job is requeued, it is an administrator's hold, with or without the plugin.
+/// If the job is requeued, it is an administrator's hold, with or without the plugin. So is an
+/// owner's hold of a job that Slurm has held already, as impossible.
 pub fn is_held_by_slurm(job: &Record, log: &str) -> bool {
     let names_it = |rest: &str| {
         let mut numbers = rest.split(|c: char| !c.is_ascii_digit());
@@ -103,5 +104,7 @@ pub fn is_held_by_slurm(job: &Record, log: &str) -> bool {
         })
     };
     let cancelled = log.split("dependency can't be satisfied, cancelling JobId=").skip(1);
-    is_held(job) && cancelled.filter_map(|rest| rest.lines().next()).any(names_it)
+    let impossible = log.lines().filter_map(|line| line.split_once(" non-runnable: "));
+    let impossible = impossible.filter_map(|(start, _)| Some(start.split_once("JobId=")?.1));
+    is_held(job) && cancelled.filter_map(|rest| rest.lines().next()).chain(impossible).any(names_it)
 }
