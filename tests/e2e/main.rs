@@ -10,16 +10,19 @@ mod charges;
 mod checker;
 mod differential;
 mod faults;
+mod grants;
 mod heterogeneous;
 mod identity;
 mod large_queries;
 mod limits;
+mod monitoring;
 mod node_ranges;
 mod not_ready;
 mod partition_choice;
 mod policy_changes;
 mod queued;
 mod races;
+mod replay;
 mod requeues;
 mod rules;
 mod scenes;
@@ -35,6 +38,8 @@ mod turns;
 mod untrusted;
 mod updates;
 mod upgrade;
+mod web;
+mod why;
 
 use quota_sandbox::{Builder, Cluster, slurm_version};
 

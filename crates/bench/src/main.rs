@@ -37,6 +37,10 @@ enum Section {
     Shapes,
     /// A submission and a start with 200 subsets and many rules, beside one rule
     Subsets,
+    /// `squota replay` on a long history
+    History,
+    /// Each page of `squota web` with many users, rules and jobs
+    Web,
     /// The heap over ten times the queue size in submissions (only when named)
     Endurance,
     /// What soft limits are worth on a real workload (only with --trace)
@@ -97,6 +101,8 @@ impl Bench {
             Section::Memory => sections::memory::per_job(self),
             Section::Shapes => sections::shapes::run(self),
             Section::Subsets => sections::subsets::run(self),
+            Section::History => sections::history::run(self),
+            Section::Web => sections::web::run(self),
             Section::Endurance => sections::memory::endurance(self),
             Section::Trace => sections::replay::run(&self.options),
         }

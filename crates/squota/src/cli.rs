@@ -78,6 +78,8 @@ pub enum Command {
         /// The policy to compare with the one in force
         file: PathBuf,
     },
+    Replay(crate::replay::Options),
+    Web(crate::web::Options),
     /// List, set and delete partition rules
     #[command(subcommand)]
     Rule(RuleCommand),

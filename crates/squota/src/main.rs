@@ -11,10 +11,12 @@ mod names;
 mod output;
 mod queries;
 mod release;
+mod replay;
 mod rule;
 mod show;
 mod slurm;
 mod source;
+mod web;
 
 use std::process::ExitCode;
 
@@ -49,6 +51,8 @@ fn run(cli: Cli) -> Result<()> {
         }
         Command::Rule(RuleCommand::Set { target, settings }) => rule::set(&target, &settings, out),
         Command::Rule(RuleCommand::Delete { target }) => rule::delete(&target, out),
+        Command::Replay(options) => replay::run(options, out),
+        Command::Web(options) => web::run(options, out),
         Command::Convert { file } => convert::run(&file, out),
         Command::Metrics => metrics::run(out),
         Command::ReleaseAll => release::run(out),

@@ -2,6 +2,7 @@
 
 mod chart;
 pub mod governor;
+pub mod history;
 pub mod hook;
 pub mod memory;
 pub mod queries;
@@ -11,4 +12,5 @@ pub mod scheduling;
 pub mod shapes;
 pub mod submit;
 pub mod subsets;
+pub mod web;
 mod workload;

@@ -1,0 +1,3 @@
+pub fn run(_: &mut crate::Bench) -> anyhow::Result<()> {
+    anyhow::bail!("not built yet")
+}

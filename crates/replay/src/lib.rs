@@ -1,0 +1,1 @@
+//! Runs a cluster's past jobs through a policy.
