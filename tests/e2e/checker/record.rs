@@ -51,6 +51,14 @@ impl Record {
         }
     }
 
+    /// Slurm cancels a pending heterogeneous job only whole, by its leader's id.
+    pub fn name_of_whole(&self) -> String {
+        match self.field("HetJobId") {
+            "" => self.name(),
+            leader => leader.into(),
+        }
+    }
+
     pub fn is(&self, state: &str) -> bool {
         self.field("JobState") == state
     }
@@ -99,9 +107,18 @@ impl Record {
         }
     }
 
+    /// A range starts at Slurm's last guess of the job's nodes, which can be more than it asks for.
+    fn least_nodes(&self) -> u64 {
+        let asked = ["ReqTRES", "TRES"].iter().find_map(|it| self.field(it).split_once("node="));
+        match asked.filter(|_| self.field("NumNodes").contains('-')) {
+            Some((_, count)) => leading_number(count),
+            None => self.number("NumNodes"),
+        }
+    }
+
     /// What a pending job of an ordinary shape asks for on its fewest nodes, unless it is exclusive.
     pub fn request(&self) -> Charge {
-        let nodes = self.number("NumNodes");
+        let nodes = self.least_nodes();
         let cpus = self.number("NumCPUs").max(nodes * self.number("MinCPUsNode"));
         let count = |of: fn(&str) -> u64| {
             of(self.field("TresPerJob")) + nodes * of(self.field("TresPerNode"))

@@ -33,7 +33,7 @@ pub fn drain(cluster: &Cluster, watch: &mut Watch, patience: Duration) -> Vec<St
             let owner = cluster.user(job.field("UserId").split('(').next().unwrap());
             if is_hopeless(job, &log) || shrank.elapsed() > STALLED && is_stuck(job, &snapshot) {
                 watch.count("beyond Slurm", 1);
-                owner.run(&format!("scancel {}", job.name()));
+                owner.run(&format!("scancel {}", job.name_of_whole()));
             } else if let Some(command) = undoing(job, shrank.elapsed() > STALLED) {
                 owner.scontrol(&format!("{command}{}", job.name()));
             }

@@ -100,6 +100,18 @@ fn a_job_that_never_runs_is_left_and_not_cancelled() {
 }
 
 #[test]
+fn a_job_whose_later_component_an_update_has_made_impossible_is_cleared_away() {
+    let cluster = site::plan("hold").plugin(false).start();
+    // Together they need five of the four nodes.
+    let second = format!("-N2 --exclusive --comment={}", Snapshot::RESIZED);
+    cluster.user("alice").run(&format!("sbatch -N3 --exclusive : {second} --wrap true")).accepted();
+
+    let mut watch = Watch::new(&cluster);
+    assert_eq!(drain(&cluster, &mut watch, Duration::from_secs(90)), [""; 0]);
+    assert!(watch.counts["beyond Slurm"] > 0);
+}
+
+#[test]
 fn a_panic_is_a_fault() {
     let cluster = site::plan("hold").plugin_file(faulty_plugin()).start();
     assert_eq!(faults(&cluster), [""; 0]);
