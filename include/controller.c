@@ -74,6 +74,11 @@ bool sq_has_loaded_jobs(void)
 	return part_list;
 }
 
+bool sq_uses_slurmdbd(void)
+{
+	return slurm_with_slurmdbd();
+}
+
 bool sq_is_listed(void)
 {
 	return is_among("quota", slurm_conf.job_submit_plugins) ||
@@ -85,6 +90,7 @@ struct sq_changes sq_changes(void)
 	time_t resized = last_resize();
 
 	return (struct sq_changes){
+		.jobs = last_job_update,
 		.nodes = last_node_update,
 		.settings = MAX(resized, MAX(last_part_update, slurm_conf.last_update)),
 	};

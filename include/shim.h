@@ -37,7 +37,7 @@ enum sq_level { SQ_LOG_ERROR, SQ_LOG_INFO };
 
 /* When each last changed, in whole seconds. */
 struct sq_changes {
-	int64_t nodes, settings;
+	int64_t jobs, nodes, settings;
 };
 
 void sq_log(enum sq_level level, const char *line);
@@ -47,6 +47,7 @@ void sq_unlock(bool write);
 bool sq_in_control(void);
 /* It is shutting down, reconfiguring into a new process, or handing control back. */
 bool sq_is_stopping(void);
+bool sq_uses_slurmdbd(void);
 bool sq_has_loaded_jobs(void);
 /* Whether JobSubmitPlugins names us. */
 bool sq_is_listed(void);

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use quota_engine::Engine;
 use quota_engine::job::Owner;
 
-use crate::slurm::Read;
 use crate::slurm::accounting::ancestors;
+use crate::slurm::{self, Read};
 
 /// Slurm tells no plugin when an account moves, so this many are looked up again in each tick.
 const RECHECKED: usize = 128;
 
 /// Readies the engine for a job in this owner's account.
 pub fn introduce(engine: &mut Engine, owner: &Owner) {
-    if let Some(account) = owner.account.as_ref().filter(|it| !engine.knows_account(it)) {
+    let is_new = |account: &&Arc<str>| slurm::uses_slurmdbd() && !engine.knows_account(account);
+    if let Some(account) = owner.account.as_ref().filter(is_new) {
         engine.set_ancestors(ancestors(account).map(|above| (Arc::clone(account), above)));
     }
 }

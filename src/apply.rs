@@ -21,8 +21,14 @@ const HOOK_STEPS: usize = 64;
 const MOST_FITTED: usize = 256;
 
 impl State {
-    /// Puts right, and reads again, the records that Slurm has worked on since our last hook.
+    /// Brings the engine up to date with all that has happened since our last hook.
     pub fn settle(&mut self, slurm: &mut Write) {
+        self.undo_and_reread(slurm);
+        self.review_arrivals(slurm.read());
+    }
+
+    /// Puts right, and reads again, the records that Slurm has worked on.
+    pub fn undo_and_reread(&mut self, slurm: &mut Write) {
         self.engine.set_time(slurm::now());
         while let Some((id, undo)) = self.undo.pop() {
             if slurm.job(id).is_some_and(|mut it| undo.carry_out(&mut it, &mut self.engine)) {

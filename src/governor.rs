@@ -25,9 +25,6 @@ const SLICE: Duration = Duration::from_micros(500);
 /// Between two slices, so that those who wait for the locks get them.
 const BREATH: Duration = Duration::from_micros(200);
 
-/// Records that the sweep glances at in each tick.
-const SWEPT: usize = 1024;
-
 /// Records or steps between two looks at the clock.
 const BATCH: usize = 32;
 
@@ -77,8 +74,8 @@ fn pass(generation: Generation, is_tick: bool, until: Instant) -> Option<()> {
     if !STATE.lock().undo.is_empty() {
         change(generation)?;
     }
-    let mut to_sweep = if is_tick { SWEPT } else { 0 };
-    while slurm::with_read_lock(|slurm| look(slurm, generation, &mut to_sweep))? {
+    let mut round = Round { is_tick, to_sweep: 0 };
+    while slurm::with_read_lock(|slurm| look(slurm, generation, &mut round))? {
         thread::yield_now();
     }
     let mut state = STATE.lock();
@@ -99,8 +96,15 @@ fn pass(generation: Generation, is_tick: bool, until: Instant) -> Option<()> {
     Some(())
 }
 
+/// What is left to look at in one pass.
+struct Round {
+    /// What is done once in a tick is still to do.
+    is_tick: bool,
+    to_sweep: usize,
+}
+
 /// One slice under the read lock. Returns whether there is more to look at.
-fn look(slurm: Read, generation: Generation, to_sweep: &mut usize) -> bool {
+fn look(slurm: Read, generation: Generation, round: &mut Round) -> bool {
     let (mut guard, deadline) = (STATE.lock(), Instant::now() + SLICE);
     let state = &mut *guard;
     guard::inject_fault("governor");
@@ -111,24 +115,27 @@ fn look(slurm: Read, generation: Generation, to_sweep: &mut usize) -> bool {
         return false;
     }
     if state.is_counted() {
-        if *to_sweep == SWEPT {
-            state.tracker.next_account =
-                accounts::recheck(slurm, &mut state.engine, state.tracker.next_account);
+        let State { tracker, engine, .. } = state;
+        if std::mem::take(&mut round.is_tick) {
+            let changed = slurm::changes();
+            round.to_sweep = tracker.sweep.pace(changed.jobs.max(changed.settings));
+            tracker.next_account = accounts::recheck(slurm, engine, tracker.next_account);
+            engine.open_claimants().into_iter().for_each(|id| tracker.reread(id, Depth::Glance));
         }
-        let claimants = if *to_sweep == SWEPT { state.engine.open_claimants() } else { Vec::new() };
-        for id in std::mem::take(&mut state.blocked_in_cycle).into_iter().chain(claimants) {
-            state.tracker.reread(id, Depth::Glance);
+        // Their reviews follow in this pass, under none of Slurm's locks.
+        for id in state.arrivals.drain(..).chain(state.blocked_in_cycle.drain(..)) {
+            tracker.reread(id, Depth::Glance);
         }
-        state.tracker.read_again(slurm, &mut state.engine);
-        while *to_sweep > 0 && Instant::now() < deadline {
-            *to_sweep -= BATCH;
-            if state.tracker.sweep(slurm, &mut state.engine, BATCH) {
-                state.tracker.find_unknown(slurm);
-                *to_sweep = 0;
+        tracker.read_again(slurm, engine);
+        while round.to_sweep > 0 && Instant::now() < deadline {
+            round.to_sweep = round.to_sweep.saturating_sub(BATCH);
+            if tracker.sweep(slurm, engine, BATCH) {
+                tracker.find_unknown(slurm);
+                round.to_sweep = 0;
             }
         }
     }
-    let has_more = *to_sweep > 0 || !state.is_counted();
+    let has_more = round.to_sweep > 0 || !state.is_counted();
     MutexGuard::unlock_fair(guard);
     has_more
 }

@@ -18,6 +18,7 @@ mod replies;
 mod slurm;
 mod state;
 mod stats;
+mod sweep;
 mod tracker;
 mod undo;
 mod upgrade;

@@ -24,6 +24,7 @@ pub fn answer(
     caller: u32,
 ) -> Option<Reply> {
     let script = descriptor.script_after(wire::PREFIX)?;
+    state.review_arrivals(slurm);
     let is_operator = slurm.is_operator(caller);
     let reply = match wire::query(&script, is_operator) {
         Ok(query) => {

@@ -29,6 +29,9 @@ const OWNERS_PATIENCE: Duration = Duration::from_secs(3);
 /// So many nodes take a few microseconds to look at, and a submission always does.
 const FEW_NODES: usize = 256;
 
+/// Enough for a job's own wait queue and a few counters, and no share of a backlog.
+pub const REVIEWS_PER_ARRIVAL: usize = 8;
+
 #[derive(Default)]
 pub struct State {
     pub engine: Engine,
@@ -41,6 +44,8 @@ pub struct State {
     /// A scheduler is asking about a job.
     pub is_in_cycle: bool,
     pub arrival: Arrival,
+    /// Jobs that had ample room, and have been counted but not reviewed. The governor's next tick does that.
+    pub arrivals: Vec<JobId>,
     /// `JobSubmitPlugins` names us. Otherwise the burst buffer hooks only pass calls on.
     pub is_listed: bool,
     /// Why there is no policy to judge by. `None` once there is one.
@@ -111,6 +116,15 @@ impl State {
         self.tracker.read(slurm, &mut self.engine, id, depth)
     }
 
+    /// Reads and reviews the jobs that had ample room, before a decision that they could bear on.
+    pub fn review_arrivals(&mut self, slurm: Read) {
+        let steps = self.arrivals.len() * REVIEWS_PER_ARRIVAL;
+        while let Some(id) = self.arrivals.pop() {
+            self.read(slurm, id, Depth::Glance);
+        }
+        _ = (0..steps).all(|_| self.engine.plan());
+    }
+
     /// What a hook starts with if it may walk Slurm's lists. The error is the reply of a plugin that
     /// cannot read this Slurm.
     pub fn enter(&mut self, slurm: Read, descriptor: Option<&Descriptor>) -> Result<(), Reply> {
@@ -148,7 +162,7 @@ impl State {
         if !self.check_layout(slurm, descriptor) {
             return;
         }
-        let (now, (nodes_changed, settings_changed)) = (slurm::now(), slurm::changes());
+        let (now, changed) = (slurm::now(), slurm::changes());
         self.engine.set_time(now);
         self.engine
             .set_halted(matches!(attach::attachment(), Attachment::Detached(it) if !it.is_empty()));
@@ -156,13 +170,13 @@ impl State {
         // Slurm's times are in seconds, so a change in the second that we last looked may be unseen.
         let is_governors_turn = deadline.is_some() && now > self.cluster_read;
         if is_due
-            || settings_changed >= self.cluster_read
-            || (is_governors_turn && nodes_changed >= self.cluster_read)
+            || changed.settings >= self.cluster_read
+            || (is_governors_turn && changed.nodes >= self.cluster_read)
         {
             self.read_cluster(slurm, now);
         }
         let is_cheap = deadline.is_some() || slurm.node_count() <= FEW_NODES;
-        if is_due || is_cheap && (nodes_changed >= self.states_read || now > self.states_read) {
+        if is_due || is_cheap && (changed.nodes >= self.states_read || now > self.states_read) {
             self.states_read = now;
             self.engine.set_unavailable(slurm.unavailable_nodes());
         }
@@ -186,8 +200,11 @@ impl State {
         let (mut left, since) = match std::mem::take(&mut self.count) {
             Count::UnderWay { left, since } => (left, since),
             _ => {
-                (self.engine, self.tracker) = (self.engine.without_jobs(), Tracker::default());
-                (slurm.job_ids().into_iter().rev().collect(), Instant::now())
+                let (since, mut ids) = (Instant::now(), slurm.job_ids());
+                ids.reverse();
+                (self.engine, self.tracker) = (self.engine.without_jobs(), Tracker::new(ids.len()));
+                self.engine.reserve(ids.len());
+                (ids, since)
             }
         };
         while let Some(id) = left.pop() {

@@ -1,7 +1,4 @@
 //! Reads Slurm's records into the engine. It changes none.
-//!
-//! The hooks say which records to read. A slow sweep finds the changes that Slurm tells no plugin of:
-//! priorities, requeues of ended jobs, suspensions and resizes.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -17,6 +14,7 @@ use crate::fitting::Fitting;
 use crate::names::Unnamed;
 use crate::slurm::{self, Phase, Read, View};
 use crate::stats::STATS;
+use crate::sweep::Sweep;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
@@ -42,11 +40,15 @@ pub struct Tracker {
     components: Map<JobId, Members>,
     /// Records that Slurm was about to change when a hook last saw them.
     rereads: Vec<(JobId, Depth)>,
-    /// How many records the sweep has left in this lap. It counts down, as a removal moves the last.
-    lap: usize,
+    pub sweep: Sweep,
 }
 
 impl Tracker {
+    pub fn new(records: usize) -> Self {
+        let known = Set::with_capacity_and_hasher(records, Default::default());
+        Self { known, ..Self::default() }
+    }
+
     pub fn len(&self) -> usize {
         self.known.len()
     }
@@ -73,6 +75,11 @@ impl Tracker {
     /// The records of the job that the engine knows by this id.
     pub fn members(&self, job: JobId) -> Members {
         self.components.get(&job).cloned().unwrap_or_else(|| smallvec![job])
+    }
+
+    /// Which of that job's components a record is.
+    pub fn component_index(&self, job: JobId, id: JobId) -> usize {
+        self.components.get(&job).and_then(|it| it.binary_search(&id).ok()).unwrap_or(0)
     }
 
     /// Returns the id by which the engine knows the record's job.
@@ -112,20 +119,18 @@ impl Tracker {
 
     /// Glances at the next records of the lap. Returns whether that completed it.
     pub fn sweep(&mut self, slurm: Read, engine: &mut Engine, records: usize) -> bool {
-        if self.lap == 0 {
-            self.lap = self.known.len();
-        }
-        let from = self.lap.saturating_sub(records);
-        for index in (from..std::mem::replace(&mut self.lap, from)).rev() {
+        let indexes = self.sweep.advance(records, self.known.len(), slurm::now());
+        let completes = indexes.start == 0;
+        for index in indexes.rev() {
             if let Some(&id) = self.known.get_index(index) {
                 self.read(slurm, engine, id, Depth::Glance);
             }
         }
-        self.lap == 0
+        completes
     }
 
     pub fn sweep_all(&mut self, slurm: Read, engine: &mut Engine) {
-        self.lap = 0;
+        self.sweep = Sweep::default();
         self.sweep(slurm, engine, usize::MAX);
     }
 

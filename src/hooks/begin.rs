@@ -25,7 +25,7 @@ pub fn begin(slurm: &mut Write, id: JobId) -> bool {
     // An array's task has just been given an id of its own, and the engine knows it as the array.
     let started = view.leader().unwrap_or(id);
     let job = view.array().filter(|_| state.engine.pending(started).is_none()).unwrap_or(started);
-    let component = state.tracker.members(job).iter().position(|&it| it == id).unwrap_or(0);
+    let component = state.tracker.component_index(job, id);
     let (name, given) =
         (view.name(), state.tracker.allocation(&mut state.engine, &view, component));
     state.undo_fit_of_task(slurm, id);

@@ -4,19 +4,16 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use quota_engine::job::{Pending, State as Waiting};
+use quota_engine::job::{Component, Pending, State as Waiting};
 use quota_engine::request::Time;
 use quota_engine::{Manner, Verdict};
 use quota_protocol::JobId;
 
 use super::refusal::refusal;
-use crate::slurm::{Descriptor, Read, Reply, Write, log, now};
-use crate::state::{STATE, State};
+use crate::slurm::{Descriptor, Read, Reply, View, Write, log, now};
+use crate::state::{REVIEWS_PER_ARRIVAL, STATE, State};
 use crate::stats::STATS;
 use crate::tracker::{self, Depth};
-
-/// Enough for what the last submission left, and no share of a backlog.
-const SUBMISSION_STEPS: usize = 8;
 
 /// Slurm shows the descriptor just before the record, which does not yet say that it is an array.
 pub fn announce(descriptor: &Descriptor) {
@@ -41,15 +38,10 @@ pub fn create(slurm: &mut Write, id: JobId) -> Reply {
     let offset = state.arrival.submission.component;
     if offset.is_none_or(|offset| offset == 0) {
         state.arrival.earlier = None;
-        state.settle(slurm);
-        state.apply_some(slurm, SUBMISSION_STEPS);
+        state.undo_and_reread(slurm);
     }
-    let reply = state.judge_record(slurm.read(), id).err();
-    // Slurm has yet to give the job its priority, and may still drop it with no word to us.
-    state.tracker.reread(id, Depth::Glance);
-    if offset.is_none() && reply.is_none() {
-        state.block_if_planned(slurm, id);
-    }
+    let is_simple = offset.is_none() && state.count_if_ample(slurm.read(), id);
+    let reply = if is_simple { None } else { state.judge_and_count(slurm, id).err() };
     STATS.hook.record(std::mem::take(&mut state.arrival.time_spent) + start.elapsed());
     reply.unwrap_or_else(Reply::accept)
 }
@@ -61,6 +53,42 @@ impl State {
             self.tracker.reread(id, Depth::Glance);
         }
         array.is_some()
+    }
+
+    /// Counts a ready job that has ample room, and leaves its review for later. Returns false for any other.
+    fn count_if_ample(&mut self, slurm: Read, id: JobId) -> bool {
+        let view = slurm.job(id).map(|record| record.view(now()));
+        let Some(view) = view.filter(|it| it.state() == Waiting::Ready && self.engine.enforces())
+        else {
+            return false;
+        };
+        let shape = [self.tracker.component(&mut self.engine, &view)];
+        let pending = self.arriving(id, &shape, &view);
+        let is_ample = self.engine.add_if_ample(&shape, pending);
+        self.arrivals.extend(is_ample.then_some(id));
+        is_ample
+    }
+
+    fn arriving(&mut self, job: JobId, shape: &[Component], view: &View) -> Pending {
+        let Manner { tasks, immediate, .. } = self.arrival.submission.manner;
+        self.arrival.allocation = (!view.is_batch() || immediate).then_some(view.id());
+        let pending = tracker::pending(&self.engine, job, shape, view, view.state());
+        Pending { tasks, startable: tasks, ..pending }
+    }
+
+    fn judge_and_count(&mut self, slurm: &mut Write, id: JobId) -> Result<(), Reply> {
+        let offset = self.arrival.submission.component;
+        if offset.is_none_or(|offset| offset == 0) {
+            self.review_arrivals(slurm.read());
+            self.apply_some(slurm, REVIEWS_PER_ARRIVAL);
+        }
+        // Slurm has yet to give the job its priority, and may still drop it with no word to us.
+        self.tracker.reread(id, Depth::Glance);
+        self.judge_record(slurm.read(), id)?;
+        if offset.is_none() {
+            self.block_if_planned(slurm, id);
+        }
+        Ok(())
     }
 
     fn judge_record(&mut self, slurm: Read, id: JobId) -> Result<(), Reply> {
@@ -77,12 +105,7 @@ impl State {
         // It is there if these are not its first component, or if every record has just been counted.
         self.engine.remove_pending(job);
 
-        let tasks = submission.manner.tasks;
-        let mut pending = Pending {
-            tasks,
-            startable: tasks,
-            ..tracker::pending(&self.engine, job, &shape, &view, view.state())
-        };
+        let mut pending = self.arriving(job, &shape, &view);
         let manner = Manner { eligible: pending.is_eligible(), ..submission.manner };
         let decision = self.engine.judge_submission(&shape, manner);
         if !self.engine.enforces() {
@@ -98,7 +121,6 @@ impl State {
         }
         self.engine.set_pending(&shape, pending);
         self.arrival.earlier = submission.component.map(|_| (job, shape));
-        self.arrival.allocation = (!view.is_batch() || manner.immediate).then_some(id);
         Ok(())
     }
 

@@ -100,7 +100,7 @@ impl State {
         let Some(view) = slurm.job(id).map(|it| it.view(now())) else {
             return Ok(Decision::default());
         };
-        let component = self.tracker.members(job).iter().position(|&it| it == id).unwrap_or(0);
+        let component = self.tracker.component_index(job, id);
         if let (Phase::Pending, Some((shape, _))) = (view.phase(), self.engine.pending(job)) {
             let mut shape = shape.to_vec();
             shape[component] = (update.component_over(view.record, self.engine.cluster()))

@@ -22,13 +22,15 @@ pub enum Placing {
 }
 
 pub fn place(slurm: &mut Write, id: JobId, test_only: bool) -> Placing {
+    // Outside a cycle Slurm asks whether a job could ever run, or ranks a new job against all others.
+    if test_only && !RUNS_CYCLES.get() {
+        return Placing::Go;
+    }
     let mut state = STATE.lock();
     let is_arriving = state.arrival.allocation.take_if(|it| *it == id).is_some();
-    // Any other test asks whether the job could ever run, so that Slurm refuses an impossible one.
-    let is_tried = !test_only || RUNS_CYCLES.get();
     // Slurm asks again in each of the job's partitions. A no here would grant it no nodes.
     let is_asked_again = is_arriving && state.arrival.submission.manner.immediate;
-    if !state.is_active() || !is_tried || is_asked_again {
+    if !state.is_active() || is_asked_again {
         return Placing::Go;
     }
     state.is_in_cycle = true;
@@ -75,7 +77,7 @@ impl State {
             return Placing::Stop;
         };
         let (partition, priority) = (Arc::from(view.partition()), view.priority());
-        let component = self.tracker.members(job).iter().position(|&it| it == id).unwrap_or(0);
+        let component = self.tracker.component_index(job, id);
         let listed =
             |(shape, _): (&Shape, _)| shape[component].request.partitions.contains(&partition);
         if !self.engine.pending(job).is_none_or(listed) && self.engine.enforces() {

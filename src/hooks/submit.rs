@@ -7,7 +7,7 @@ use std::time::Instant;
 use parking_lot::MutexGuard;
 use quota_engine::job::Component;
 use quota_engine::request::Time;
-use quota_engine::{Manner, array};
+use quota_engine::{Manner, Verdict, array};
 use quota_policy::limit::Limit;
 use quota_policy::policy::OnLimit;
 
@@ -61,6 +61,11 @@ fn judge(
     }
     check_names(state, submission.uid)?;
     let (component, manner) = translate(state, slurm, descriptor, submission)?;
+    if state.engine.has_ample_room(&component, manner.tasks) {
+        STATS.count(&Verdict::Admit);
+        return Ok(Reply::accept());
+    }
+    state.review_arrivals(slurm);
     let (engine, shape) = (&mut state.engine, [component]);
     let decision = engine.judge_submission(&shape, manner);
     STATS.count(&decision.verdict);

@@ -18,11 +18,23 @@ pub fn now() -> Timestamp {
     unsafe { libc::time(std::ptr::null_mut()) as Timestamp }
 }
 
-/// When the nodes, and when the partitions or settings, last changed.
-pub fn changes() -> (Timestamp, Timestamp) {
+/// When each last changed.
+pub struct Changes {
+    pub jobs: Timestamp,
+    pub nodes: Timestamp,
+    /// Partitions too.
+    pub settings: Timestamp,
+}
+
+pub fn changes() -> Changes {
     // SAFETY: it reads clocks, of which a stale value costs only a later look.
-    let changes = unsafe { ffi::sq_changes() };
-    (changes.nodes as Timestamp, changes.settings as Timestamp)
+    let ffi::sq_changes { jobs, nodes, settings } = unsafe { ffi::sq_changes() };
+    Changes { jobs: jobs as Timestamp, nodes: nodes as Timestamp, settings: settings as Timestamp }
+}
+
+pub fn uses_slurmdbd() -> bool {
+    // SAFETY: Slurm works it out as it starts, and keeps the answer.
+    unsafe { ffi::sq_uses_slurmdbd() }
 }
 
 /// Whether `JobSubmitPlugins` names us.

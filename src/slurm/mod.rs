@@ -18,7 +18,9 @@ mod reply;
 mod request;
 pub mod site_plugin;
 
-pub use controller::{GLOBAL_FAULT, changes, config_folder, is_listed, now, state_folder};
+pub use controller::{
+    GLOBAL_FAULT, changes, config_folder, is_listed, now, state_folder, uses_slurmdbd,
+};
 pub use descriptor::{Descriptor, Submission};
 pub use identity::uses_client_ids;
 pub use locks::{Read, Write, in_control, with_read_lock, with_write_lock};

@@ -134,7 +134,10 @@ impl View<'_> {
     }
 
     pub fn marker(&self) -> Marker {
-        Marker::read(&self.admin_comment())
+        match self.raw.admin_comment.is_null() {
+            true => Marker::default(),
+            false => Marker::read(&self.admin_comment()),
+        }
     }
 
     /// Whether it is blocked, or still shows a token of ours.

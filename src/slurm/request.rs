@@ -60,7 +60,9 @@ pub(super) unsafe fn read(
         };
         if name == "gpu" { gpus.push(request) } else { other_gres.push((name.into(), request)) }
     }
-    licenses.add_licenses(&license_list);
+    if !license_list.is_empty() {
+        licenses.add_licenses(&license_list);
+    }
     let owner = Owner {
         uid: raw.uid,
         gid: raw.gid,

@@ -69,16 +69,11 @@ pub fn shift(total: &mut u128, amount: u128, add: bool) {
     *total = if add { *total + amount } else { *total - amount };
 }
 
+/// What every submission reads comes first, so that it takes few lines of the cache.
 #[derive(Clone, Debug)]
+#[repr(C)]
 pub struct Counter {
-    pub pool: PoolId,
-    pub scope: Scope,
-    pub limit: Limit,
-    pub bound: Bound,
     running: Sum,
-    loads: BTreeMap<(Timestamp, JobId), Load>,
-    /// For `nodes`, the jobs on each. A node is in the load of the one that ends last.
-    nodes: Map<u32, BTreeSet<(Timestamp, JobId)>>,
     /// Pending jobs, for the two limits that count them: `submitted` and `queued`.
     pub pending: u128,
     /// What the pending jobs that wait for no release, dependency or time ask for. For `nodes`,
@@ -86,7 +81,14 @@ pub struct Counter {
     pub eligible: u128,
     /// What the blocked jobs ask for.
     pub blocked: u128,
+    pub limit: Limit,
+    pub scope: Scope,
+    pub pool: PoolId,
+    pub bound: Bound,
     pub claim: Option<Claim>,
+    loads: BTreeMap<(Timestamp, JobId), Load>,
+    /// For `nodes`, the jobs on each. A node is in the load of the one that ends last.
+    nodes: Map<u32, BTreeSet<(Timestamp, JobId)>>,
 }
 
 impl Counter {

@@ -130,6 +130,11 @@ impl Engine {
         }
     }
 
+    /// Spares a count of this many jobs the pauses in which a table grows.
+    pub fn reserve(&mut self, jobs: usize) {
+        self.pending.reserve(jobs);
+    }
+
     /// One that knows the same policy, nodes and names.
     pub fn without_jobs(&self) -> Self {
         let mut engine = Self {
@@ -146,14 +151,18 @@ impl Engine {
 
     /// Takes a pending job, in place of what was known of it as one.
     pub fn set_pending(&mut self, shape: &[Component], job: Pending) {
-        let queue = self.queues.find(shape).unwrap_or_else(|| {
+        let queue = self.queue_for(shape);
+        self.move_pending(job.rank.job, Some((queue, job)));
+    }
+
+    pub(crate) fn queue_for(&mut self, shape: &[Component]) -> QueueId {
+        self.queues.find(shape).unwrap_or_else(|| {
             let id = self.queues.add(shape.into());
             self.queues[id].opened = self.now;
             self.use_members(shape.iter().map(|it| &it.owner), true);
             self.size_queue(id);
             id
-        });
-        self.move_pending(job.rank.job, Some((queue, job)));
+        })
     }
 
     /// Takes a new state or rank of a job that is known to be pending.
@@ -263,21 +272,29 @@ impl Engine {
         }
     }
 
-    fn move_pending(&mut self, id: JobId, to: Option<(QueueId, Pending)>) {
+    pub(crate) fn move_pending(&mut self, id: JobId, to: Option<(QueueId, Pending)>) {
         let from = match to {
             Some(entry) => self.pending.insert(id, entry),
             None => self.pending.swap_remove(&id),
         };
+        let counted = |(queue, job): (QueueId, Pending)| (queue, Tasks::of(&job));
+        let is_recounted = from.map(counted) != to.map(counted);
         for (entry, add) in [(from, false), (to, true)] {
             if let Some((queue, job)) = entry {
                 self.queues[queue].shift(&job, add);
-                self.shift_tasks(queue, Tasks::of(&job), add);
+                if is_recounted {
+                    self.shift_tasks(queue, Tasks::of(&job), add);
+                }
                 if matches!(job.state, State::Ready | State::Blocked(_)) {
                     self.agenda.queues.push(queue);
                 }
             }
         }
-        if let Some((id, _)) = from.filter(|&(queue, _)| self.queues[queue].records == 0) {
+        from.into_iter().for_each(|(queue, _)| self.drop_if_empty(queue));
+    }
+
+    pub(crate) fn drop_if_empty(&mut self, id: QueueId) {
+        if self.queues[id].records == 0 {
             self.set_places(id, 0);
             self.list(id, None);
             self.spare.entitle(id, None);
@@ -297,7 +314,6 @@ impl Engine {
             shift(&mut counter.blocked, u128::from(tasks.blocked) * u128::from(need.amount), add);
             match counter.limit {
                 Limit::Submitted => shift(&mut counter.pending, total(tasks.all), add),
-                Limit::Queued => {}
                 _ => shift(&mut counter.eligible, total(tasks.eligible), add),
             }
         }

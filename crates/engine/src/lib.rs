@@ -6,6 +6,7 @@
 
 mod accounts;
 mod agenda;
+mod ample;
 pub mod array;
 mod attempt;
 mod change;

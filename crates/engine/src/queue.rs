@@ -66,7 +66,7 @@ pub struct Queue {
 }
 
 /// Numbers of jobs, with each task of an array as one.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tasks {
     pub all: u64,
     pub eligible: u64,

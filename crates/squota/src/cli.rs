@@ -97,7 +97,9 @@ pub enum Command {
     ReleaseAll,
     /// Write the man pages and shell completions
     #[command(hide = true)]
-    Generate { folder: PathBuf },
+    Generate {
+        folder: PathBuf,
+    },
 }
 
 #[derive(Subcommand)]

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use quota_engine::Decision;
 use quota_engine::job::{Owner, Pending, Rank, State};
 use quota_engine::request::Request;
 use quota_protocol::JobId;
 use quota_protocol::query::Selection;
 
-use crate::world::{World, node, request};
+use crate::world::{World, component, node, request};
 
 #[derive(Clone, Copy, Debug)]
 struct Limits {
@@ -104,7 +105,11 @@ fn happen(world: &mut World, event: &Event) -> Option<()> {
         Event::Submit { uid, cpus, minutes, partitions, exclusive } => {
             let listed = [(1, "batch"), (2, "gpu")].into_iter().filter(|it| partitions & it.0 != 0);
             let partitions = listed.map(|it| it.1.into()).collect();
-            world.submit(uid, Request { partitions, exclusive, ..request(cpus, minutes) });
+            let request = Request { partitions, exclusive, ..request(cpus, minutes) };
+            if world.engine.has_ample_room(&component(uid, request.clone()), 1) {
+                assert_eq!(world.judge(uid, request.clone()), Decision::default());
+            }
+            world.submit(uid, request);
         }
         Event::End(index) => world.end(pick(&world.running, index)?),
         Event::Cancel(index) => world.end(pick(&world.pending, index)?),

@@ -29,6 +29,19 @@ fn reject_counts_jobs_that_are_ready_and_not_those_that_await_something() {
 }
 
 #[test]
+fn room_is_ample_while_every_ready_job_would_fit_the_soft_limits() {
+    for limit in ["cpus = { soft = 6, hard = 99 }", "queued = 3", "submitted = 3", "jobs = 3"] {
+        let mut world = World::new(&format!("[user.alice]\n{limit}"));
+        let job = component(ALICE, request(2, 10));
+        assert!(world.engine.has_ample_room(&job, 3) && !world.engine.has_ample_room(&job, 4));
+        world.submit(ALICE, request(2, 10));
+        world.add(ALICE, request(2, 10), 1, State::Ready);
+        assert!(world.engine.has_ample_room(&job, 1), "{limit}");
+        assert!(!world.engine.has_ample_room(&job, 3), "{limit}");
+    }
+}
+
+#[test]
 fn hold_refuses_only_what_is_too_large_past_submitted_or_immediate() {
     let mut world = World::new("on_limit = 'hold'\n[user.alice]\ncpus = 8\nsubmitted = 3");
     world.submit(ALICE, request(8, 10));
