@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 pub mod file;
+pub mod grant;
 pub mod identity;
 pub mod limit;
 pub mod lockout;

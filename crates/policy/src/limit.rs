@@ -227,12 +227,22 @@ impl Scope {
 pub struct Origin {
     /// The file's name without its folder.
     pub file: Arc<str>,
+    /// 0 for what is in no file.
     pub line: u32,
+}
+
+impl Origin {
+    pub fn named(name: &str) -> Self {
+        Self { file: name.into(), line: 0 }
+    }
 }
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
+        match self.line {
+            0 => f.write_str(&self.file),
+            line => write!(f, "{}:{line}", self.file),
+        }
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use crate::grant::{Grants, Holder};
 use crate::identity::{Identity, Named};
-use crate::limit::{Limit, Limits};
+use crate::limit::{Bound, Limit, Limits};
 use crate::policy::{Members, Policy, Rule, Subset, Table, Who};
 use crate::subset::{Area, Index, Traits};
 use crate::{Map, Set};
@@ -17,10 +18,18 @@ pub enum Access<'a> {
     Denied,
 }
 
-/// A policy, indexed so that a look-up does not grow with the number of rules.
+/// A policy and the grants over it, indexed so that a look-up does not grow with the number of rules.
 #[derive(Debug, Default)]
 pub struct Rules {
     policy: Arc<Policy>,
+    index: Arc<PolicyIndex>,
+    grants: Arc<Grants>,
+    /// Of the policy and the grants together.
+    features: Features,
+}
+
+#[derive(Debug, Default)]
+struct PolicyIndex {
     /// The first rule that lists each user, group or wildcard, by partition.
     by_partition: Map<String, Map<Who, usize>>,
     /// The first account that lists each of them.
@@ -28,64 +37,94 @@ pub struct Rules {
     /// The account that is the default for each of them.
     default_account: Map<Who, usize>,
     subsets: Index,
+    features: Features,
+}
+
+/// What the engine need not keep track of unless some limit calls for it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct Features {
     limited: Set<Limit>,
     uses_spare_room: bool,
     names_anyone: bool,
 }
 
+impl Features {
+    fn add(&mut self, limit: Limit, bound: &Bound) {
+        self.limited.extend(bound.binds().then_some(limit));
+        self.uses_spare_room |= bound.soft.is_some() && bound.soft != bound.hard;
+        self.uses_spare_room |= bound.binds() && limit == Limit::Queued;
+    }
+}
+
 impl Rules {
     pub fn new(policy: Arc<Policy>) -> Self {
-        let mut rules = Self { policy: Arc::clone(&policy), ..Self::default() };
-        for (index, rule) in policy.rules.iter().enumerate() {
+        let mut index = PolicyIndex::default();
+        for (position, rule) in policy.rules.iter().enumerate() {
             for partition in &rule.partitions {
-                let listed = rules.by_partition.entry(partition.clone()).or_default();
+                let listed = index.by_partition.entry(partition.clone()).or_default();
                 for who in &rule.users {
-                    listed.entry(who.clone()).or_insert(index);
+                    listed.entry(who.clone()).or_insert(position);
                 }
             }
         }
-        rules.first_account = first_listing(&policy.members);
-        rules.default_account = first_listing(&policy.default_accounts);
-        rules.subsets = Index::new(policy.subsets.values().map(|subset| &subset.filter));
-        for (limit, bound) in policy.limits() {
-            rules.limited.extend(bound.binds().then_some(limit));
-            rules.uses_spare_room |= bound.soft.is_some() && bound.soft != bound.hard;
-        }
-        rules.names_anyone = !policy.members.is_empty()
-            || rules.default_account.keys().any(|who| *who != Who::Everyone)
+        index.first_account = first_listing(&policy.members);
+        index.default_account = first_listing(&policy.default_accounts);
+        index.subsets = Index::new(policy.subsets.values().map(|subset| &subset.filter));
+        policy.limits().for_each(|(limit, bound)| index.features.add(limit, bound));
+        index.features.names_anyone = !policy.members.is_empty()
+            || index.default_account.keys().any(|who| *who != Who::Everyone)
             || policy.rules.iter().any(|rule| rule.users != [Who::Everyone])
             || policy.areas().any(|it| it.groups != Table::default() || !it.users.named.is_empty());
-        rules.uses_spare_room |= rules.limits_anyone(Limit::Queued);
-        rules
+        let features = index.features.clone();
+        Self { policy, index: Arc::new(index), grants: Arc::default(), features }
+    }
+
+    /// The same policy under other grants. It is not indexed again.
+    pub fn with_grants(&self, grants: Arc<Grants>) -> Self {
+        let mut features = self.index.features.clone();
+        for grant in grants.all() {
+            grant.bounds().for_each(|(limit, bound)| features.add(limit, &bound));
+            features.names_anyone |= matches!(grant.holder, Holder::Group(_));
+        }
+        Self { policy: Arc::clone(&self.policy), index: Arc::clone(&self.index), grants, features }
     }
 
     pub fn policy(&self) -> &Arc<Policy> {
         &self.policy
     }
 
+    pub fn grants(&self) -> &Arc<Grants> {
+        &self.grants
+    }
+
+    /// Whether the two agree on the three questions below.
+    pub fn have_features_of(&self, other: &Self) -> bool {
+        self.features == other.features
+    }
+
     pub fn limits_anyone(&self, limit: Limit) -> bool {
-        self.limited.contains(&limit)
+        self.features.limited.contains(&limit)
     }
 
     /// Whether a verdict can depend on what is idle.
     pub fn use_spare_room(&self) -> bool {
-        self.uses_spare_room
+        self.features.uses_spare_room
     }
 
     /// Whether a verdict can depend on a user's name or groups.
     pub fn use_identities(&self) -> bool {
-        self.names_anyone
+        self.features.names_anyone
     }
 
     /// In file order.
     pub fn subsets_of(&self, job: &Traits) -> impl Iterator<Item = (&Area, &Subset)> {
-        let candidates = self.subsets.candidates(job).into_iter();
+        let candidates = self.index.subsets.candidates(job).into_iter();
         let candidates = candidates.filter_map(|index| self.policy.subsets.get_index(index));
         candidates.filter(|(_, subset)| subset.filter.matches(job))
     }
 
     pub fn access(&self, partition: &str, identity: &Identity) -> Access<'_> {
-        let Some(listed) = self.by_partition.get(partition) else { return Access::Automatic };
+        let Some(listed) = self.index.by_partition.get(partition) else { return Access::Automatic };
         let first = |names: &mut dyn Iterator<Item = Who>| {
             names.filter_map(|who| listed.get(&who)).min().copied()
         };
@@ -114,16 +153,18 @@ impl Rules {
     /// The default for the user, for one of their groups or for everyone, in that order. Failing
     /// that, the first account that lists the user as a member.
     pub fn default_account(&self, identity: &Identity) -> Option<&str> {
-        if self.first_account.is_empty() && self.default_account.is_empty() {
+        if self.index.first_account.is_empty() && self.index.default_account.is_empty() {
             return None;
         }
-        let account = match every_name(identity).find_map(|who| self.default_account.get(&who)) {
-            Some(index) => self.policy.default_accounts.get_index(*index),
-            None => {
-                let listing = every_name(identity).filter_map(|who| self.first_account.get(&who));
-                self.policy.members.get_index(*listing.min()?)
-            }
-        };
+        let account =
+            match every_name(identity).find_map(|who| self.index.default_account.get(&who)) {
+                Some(index) => self.policy.default_accounts.get_index(*index),
+                None => {
+                    let listing =
+                        every_name(identity).filter_map(|who| self.index.first_account.get(&who));
+                    self.policy.members.get_index(*listing.min()?)
+                }
+            };
         account.map(|(name, _)| name.as_str())
     }
 

@@ -1,5 +1,6 @@
 //! Counts, sizes and durations as people write them.
 
+use super::fault::nearest;
 use crate::limit::{Bound, Limit, Origin, PE_UNIT, Unit};
 
 /// Far above any cluster, and low enough that TOML's numbers hold every amount exactly.
@@ -38,6 +39,20 @@ pub fn parse(limit: Limit, written: &str) -> Result<Option<u64>, String> {
         Some(_) => Err(format!("`{text}` is too large; for no limit write \"unlimited\"")),
         None => Err(format!("{} takes {wanted}, not `{text}`", limit.key())),
     }
+}
+
+/// A word of a command line: `cpus=4`, `jobs=2,8` (soft, hard) or `time=unlimited`.
+pub fn setting(word: &str) -> Result<(Limit, Bound), String> {
+    let (key, value) = word.split_once('=').ok_or(format!("`{word}` is not LIMIT=VALUE"))?;
+    let limit = Limit::from_key(key).ok_or_else(|| {
+        let keys = Limit::keys();
+        match nearest(key, keys.iter().map(String::as_str)) {
+            Some(near) => format!("there is no limit `{key}`; did you mean `{near}`?"),
+            None => format!("there is no limit `{key}`; the limits are {}", keys.join(", ")),
+        }
+    })?;
+    let (soft, hard) = value.split_once(',').unwrap_or(("unlimited", value));
+    Ok((limit, bound(limit, parse(limit, soft)?, parse(limit, hard)?, Origin::default())?))
 }
 
 /// Pairs a soft amount with a hard one.
