@@ -90,10 +90,11 @@ impl Engine {
         self.now = now;
     }
 
-    /// With `None` there is no policy to judge by, and no job may start.
+    /// With `None` there is no policy to judge by, and no job may start. The grants stay.
     pub fn set_rules(&mut self, rules: Option<Arc<Rules>>) {
         self.has_policy = rules.is_some();
-        self.recount_under(rules.unwrap_or_default());
+        let grants = Arc::clone(self.rules().grants());
+        self.recount_under(Arc::new(rules.unwrap_or_default().with_grants(grants)));
     }
 
     /// While starts cannot be checked, no job may start.

@@ -17,6 +17,7 @@ pub mod constraint;
 mod counter;
 mod engine;
 mod forecast;
+mod grants;
 pub mod job;
 mod judge;
 mod line;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use quota_policy::grant::Holder;
 use quota_policy::identity::{Identity, Named};
 use quota_policy::limit::{Family, Limit, Limits, Scope};
 use quota_policy::policy::Scopes;
@@ -31,6 +32,35 @@ pub struct PoolKey {
     pub subject: Subject,
     /// `None` is cluster-wide.
     pub area: Option<Area>,
+}
+
+impl PoolKey {
+    /// With no holder, the pool of all users together.
+    pub fn of(holder: Option<&Holder>, area: Option<Area>) -> Self {
+        let subject = match holder {
+            None => Subject::Everyone,
+            Some(&(Holder::User(id) | Holder::Group(id))) => Subject::Id(id),
+            Some(Holder::Account(name)) => Subject::Account(name.as_str().into()),
+        };
+        Self { scope: holder.map_or(Scope::Total, Holder::scope), subject, area }
+    }
+
+    pub fn holder(&self) -> Option<Holder> {
+        Some(match (&self.subject, self.scope) {
+            (Subject::Everyone, _) => return None,
+            (&Subject::Id(uid), Scope::User) => Holder::User(uid),
+            (&Subject::Id(gid), _) => Holder::Group(gid),
+            (Subject::Account(name), _) => Holder::Account(name.to_string()),
+        })
+    }
+
+    /// The policy's limits for this pool, with its grants over them.
+    pub fn granted(&self, rules: &Rules, written: Limits) -> Limits {
+        match self.holder().filter(|_| !rules.grants().all().is_empty()) {
+            Some(holder) => rules.grants().over(written, &holder, self.area.as_ref()),
+            None => written,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -79,6 +109,8 @@ pub struct Pools {
     pub rules: Arc<Rules>,
     pub counters: Counters,
     pub names: Names,
+    /// A recount makes another, by which a report under way tells that its ids are of no more use.
+    pub edition: Arc<()>,
     pools: Map<PoolKey, Pool>,
     members: Map<Owner, Member>,
     /// Indexes into `members`: one for each gid, account and QOS that a user's jobs have named.
@@ -283,7 +315,7 @@ impl Pools {
         if let Some(pool) = self.pools.get(&key) {
             return pool.counters.clone();
         }
-        let (id, limits) = (PoolId(self.pools.len() as u32), limits());
+        let (id, limits) = (PoolId(self.pools.len() as u32), key.granted(&self.rules, limits()));
         let counters: SmallVec<_> = (limits.iter().filter(|(_, bound)| bound.binds()))
             .map(|(limit, it)| self.counters.push(Counter::new(id, key.scope, limit, it.clone())))
             .collect();
