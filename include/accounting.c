@@ -31,6 +31,41 @@ size_t sq_account_lineage(const char *account, char *text, size_t room)
 	return names.count;
 }
 
+static int append_coordinated(void *account, void *names)
+{
+	append(names, ((slurmdb_coord_rec_t *) account)->name ?: "");
+	return 0;
+}
+
+size_t sq_coordinated_accounts(uint32_t uid, char *text, size_t room)
+{
+	assoc_mgr_lock_t locks = { .user = READ_LOCK };
+	slurmdb_user_rec_t wanted = { .uid = uid }, *found = NULL;
+	struct collector names = { text, room, 0 };
+
+	if (!slurm_with_slurmdbd())
+		return 0;
+	assoc_mgr_lock(&locks);
+	assoc_mgr_fill_in_user(acct_db_conn, &wanted, 0, &found, true);
+	if (found && found->coord_accts)
+		list_for_each_ro(found->coord_accts, append_coordinated, &names);
+	assoc_mgr_unlock(&locks);
+	return names.count;
+}
+
+bool sq_has_association(uint32_t uid, const char *account)
+{
+	assoc_mgr_lock_t locks = { .assoc = READ_LOCK, .user = READ_LOCK };
+	slurmdb_assoc_rec_t wanted = { .acct = (char *) account, .uid = uid }, *found = NULL;
+
+	if (!slurm_with_slurmdbd() || uid == NO_VAL)
+		return false;
+	assoc_mgr_lock(&locks);
+	assoc_mgr_fill_in_assoc(acct_db_conn, &wanted, 0, &found, true);
+	assoc_mgr_unlock(&locks);
+	return found;
+}
+
 static int append_qos(void *qos, void *names)
 {
 	append(names, ((slurmdb_qos_rec_t *) qos)->name ?: "");

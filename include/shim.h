@@ -138,6 +138,10 @@ size_t sq_job_resources(sq_job *job, struct sq_resource *resources, size_t room)
 
 /* 0 for an account that slurmdbd does not have. Otherwise the account, and then each above it. */
 size_t sq_account_lineage(const char *account, char *names, size_t room);
+/* The accounts of which slurmdbd has the user as a coordinator, with those below them. */
+size_t sq_coordinated_accounts(uint32_t uid, char *names, size_t room);
+/* One that is for a single partition is not found. */
+bool sq_has_association(uint32_t uid, const char *account);
 size_t sq_qos_names(char *names, size_t room);
 /* As slurm.conf's Licenses has them, and then slurmdbd's. */
 size_t sq_license_names(char *names, size_t room);

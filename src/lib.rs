@@ -8,6 +8,7 @@ mod apply;
 mod exports;
 mod fitting;
 mod governor;
+mod grants;
 mod guard;
 mod hooks;
 mod lifetime;

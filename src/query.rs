@@ -1,20 +1,28 @@
 //! `squota`'s questions, which arrive as the script of an `sbatch --test-only`.
 
 mod caller;
+mod granting;
 mod reports;
 
-use quota_engine::report::Viewer;
-use quota_protocol::query::Query;
+use quota_engine::report::{Proposal, Tally};
+use quota_protocol::answer::Activity;
+use quota_protocol::grant::GrantList;
+use quota_protocol::query::{Asked, Query};
 use quota_protocol::token::Token;
 use quota_protocol::wire::{self, Unanswered};
 
 use self::caller::Caller;
 use crate::names::{DIRECTORY, NAME_PATIENCE};
 use crate::plugin::policy::SOURCE;
+use crate::replies::Lane;
+use crate::slurm::attach::{Attachment, attachment};
 use crate::slurm::{Descriptor, Read, Refuse, Reply};
 use crate::state::State;
 use crate::tracker::Depth;
-use crate::{accounts, replies, stats};
+use crate::{accounts, grants, replies, stats};
+
+/// Of the jobs that one query asks about, so many are read afresh. The rest are as the sweep saw them.
+const JOBS_READ: usize = 32;
 
 /// `None` for a submission that is no question.
 pub fn answer(
@@ -30,14 +38,8 @@ pub fn answer(
         Ok(query) => {
             let owner = descriptor.component(state.engine.cluster()).ok().map(|it| it.owner);
             owner.iter().for_each(|owner| accounts::introduce(&mut state.engine, owner));
-            let viewer = Viewer {
-                qos: owner.as_ref().and_then(|owner| owner.qos.clone()),
-                uid: caller,
-                gid: owner.as_ref().map_or(u32::MAX, |owner| owner.gid),
-                account: owner.filter(|it| it.account_verified).and_then(|it| it.account),
-                private: if is_operator { Default::default() } else { slurm.private_data() },
-            };
-            report(state, slurm, query, &Caller { viewer, is_operator })
+            let caller = Caller::new(slurm, caller, is_operator, owner, &query);
+            report(state, slurm, query, &caller)
         }
         Err(cause) => Err(cause.into()),
     };
@@ -63,18 +65,32 @@ fn report(
         (Query::Metrics, _) => {
             let tally = caller.report(state, |reporter| reporter.start_metrics());
             reports::tally(state, caller, tally, |it| {
-                wire::answer(it.into_metrics(stats::activity()))
+                let attach_fault = match attachment() {
+                    Attachment::Detached(cause) if !cause.is_empty() => Some(cause),
+                    _ => None,
+                };
+                let activity = Activity { attach_fault, ..stats::activity() };
+                wire::answer(it.into_metrics(activity, grants::fault()))
             })
         }
-        // A short policy can cost the controller gigabytes, and would show who is in which group.
-        (Query::Diff(_), _) if !caller.is_operator => {
-            Err("only root, SlurmUser or an operator may preview a policy".to_owned().into())
+        (Query::Diff(texts), _) => {
+            // A short policy can cost the controller gigabytes, and would show who is in which group.
+            caller.must_be_operator("preview a policy")?;
+            let work = || reports::preview(Proposal::Policy(texts)).map(wire::answer);
+            replies::start(Lane::Previews, uid, work).map(wire::answer)
         }
-        (Query::Diff(texts), _) => reports::preview(texts, caller),
+        (Query::Grants, _) => {
+            let tally = caller.report(state, |reporter| reporter.start_grants());
+            reports::tally(state, caller, tally, |it| {
+                wire::answer(GrantList { grants: it.into_grants(), fault: grants::fault() })
+            })
+        }
+        (Query::Revoke(id), _) => granting::revoke(id, caller),
         (Query::Enforces, _) => Ok(wire::answer(state.engine.enforces())),
         (Query::Source, _) => {
             let mut source = SOURCE.lock().clone();
-            source.unresolved.retain(|_| caller.is_operator);
+            source.operator = caller.viewer.is_operator;
+            source.unresolved.retain(|_| source.operator);
             Ok(wire::answer(source))
         }
         (Query::Inventory, _) => reports::inventory(state.engine.cluster(), caller),
@@ -83,13 +99,33 @@ fn report(
             let tally = caller.report(state, |reporter| reporter.start_usage(selection))?;
             reports::tally(state, caller, tally, |it| wire::answer(it.into_usage()))
         }
-        (Query::Why(job), _) => {
-            let job = state.read(slurm, job, Depth::Glance);
-            Ok(wire::answer(caller.report(state, |reporter| reporter.why(job))))
+        (Query::Pool { holder, area, jobs }, _) => {
+            let tally = caller.report(state, |it| it.start_pool(holder.as_ref(), area, jobs));
+            reports::tally(state, caller, tally, |it| wire::answer(it.into_pool()))
         }
+        (Query::Blocked { user, jobs }, _) => {
+            let tally = caller.report(state, |reporter| reporter.start_backlog(user, jobs))?;
+            reports::tally(state, caller, tally, |it| wire::answer(it.into_backlog()))
+        }
+        (Query::Why(job), _) => {
+            let tally = start_why(state, slurm, caller, vec![Asked::job(job)]);
+            reports::tally(state, caller, tally, |it| wire::answer(it.into_whys().pop()))
+        }
+        (Query::WhyEach(jobs), _) => {
+            let tally = start_why(state, slurm, caller, jobs);
+            reports::tally(state, caller, tally, |it| wire::answer(it.into_whys()))
+        }
+        (Query::Grant(request), _) => granting::give(&state.engine, request, caller),
         (Query::Rules { user, partitions }, _) => {
             let list = caller.report(state, |reporter| reporter.rule_list(user, &partitions))?;
             reports::rules(state, caller, list)
         }
     }
+}
+
+fn start_why(state: &mut State, slurm: Read, caller: &Caller, mut jobs: Vec<Asked>) -> Tally {
+    for Asked(job, _) in jobs.iter_mut().take(JOBS_READ) {
+        *job = state.read(slurm, *job, Depth::Glance);
+    }
+    caller.report(state, |reporter| reporter.start_why(jobs))
 }

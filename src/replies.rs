@@ -1,4 +1,4 @@
-//! Replies that take too long for a hook: `squota diff`, and any large report. The hook hands out a
+//! Replies that take too long for a hook: `squota diff`, a grant, and any large report. The hook hands out a
 //! ticket, a thread that holds none of Slurm's locks works the reply out, and `squota` collects it.
 
 use std::thread;
@@ -21,12 +21,14 @@ const BREATH: Duration = Duration::from_micros(200);
 /// Gives a message for the wire, or the cause of a failure.
 type Work = Box<dyn FnOnce() -> Result<String, String> + Send>;
 
-/// Each has one thread and its own memory, so that neither users nor previews hold up monitoring.
+/// Each has one thread and its own memory, so that neither users nor previews hold up monitoring,
+/// and a slow disk holds up only grants.
 #[derive(Clone, Copy)]
 pub enum Lane {
     Users,
     Operators,
     Previews,
+    Grants,
 }
 
 struct Worker {
@@ -35,10 +37,11 @@ struct Worker {
 }
 
 /// By [`Lane`]. Each is taken after [`STATE`], never before it.
-static WORKERS: Lazy<[Mutex<Worker>; 3]> = Lazy::new(|| {
-    [("large reports", 128), ("large reports", 512), ("previews", 256)].map(|(noun, mib)| {
-        Mutex::new(Worker { tickets: Tickets::new(noun, mib << 20), has_thread: false })
-    })
+static WORKERS: Lazy<[Mutex<Worker>; 4]> = Lazy::new(|| {
+    [("large reports", 128), ("large reports", 512), ("previews", 256), ("changes to grants", 16)]
+        .map(|(noun, mib)| {
+            Mutex::new(Worker { tickets: Tickets::new(noun, mib << 20), has_thread: false })
+        })
 });
 
 pub static ALLOWANCES: Lazy<Mutex<Allowances>> = Lazy::new(Mutex::default);

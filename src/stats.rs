@@ -101,6 +101,7 @@ pub fn activity() -> Activity {
         lock: timing(&STATS.lock),
         ready_seconds: seconds(&STATS.ready_nanos),
         reload_seconds: seconds(&STATS.reload_nanos),
+        ..Activity::default()
     }
 }
 

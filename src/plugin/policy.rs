@@ -1,5 +1,6 @@
-//! The thread that follows the policy file and the name service, under none of Slurm's locks.
+//! The thread that follows the policy file, the grants and the name service, under none of Slurm's locks.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
@@ -19,7 +20,7 @@ use crate::names::{DIRECTORY, NAME_PATIENCE};
 use crate::slurm::{self, log};
 use crate::state::{STATE, WORK_LEFT};
 use crate::stats::{STATS, nanos};
-use crate::{guard, replies};
+use crate::{grants, guard, replies};
 
 const POLICY_POLL: Duration = Duration::from_millis(200);
 
@@ -37,6 +38,7 @@ pub static SOURCE: Lazy<Mutex<Source>> = Lazy::new(Mutex::default);
 /// Reads the policy before it returns, as the first submission must find it in force.
 pub fn start(generation: Generation) {
     let mut follower = Follower {
+        state_folder: slurm::state_folder(),
         watch: PolicyWatch::new(&slurm::config_folder(), &slurm::state_folder()),
         known_users: KnownUsers::new(&slurm::state_folder()),
         // Where requests carry their users' names, the controller need not know any.
@@ -68,6 +70,7 @@ pub fn start(generation: Generation) {
 }
 
 struct Follower {
+    state_folder: PathBuf,
     watch: PolicyWatch,
     known_users: KnownUsers,
     unresolved: Option<Unresolved>,
@@ -75,6 +78,8 @@ struct Follower {
 
 impl Follower {
     fn poll(&mut self, generation: Generation, in_charge: bool) {
+        // First, so that a policy is never in force without them.
+        grants::poll(&self.state_folder, in_charge);
         DIRECTORY.refresh();
         let start = Instant::now();
         if let Some(update) = self.watch.poll(in_charge) {

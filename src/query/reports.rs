@@ -4,15 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use quota_engine::cluster::Cluster;
-use quota_engine::report::{Cost, Preview, Progress, RuleList, Tally};
+use quota_engine::report::{Cost, Preview, Progress, Proposal, RuleList, Tally};
 use quota_engine::resources::Resources;
-use quota_policy::file::Texts;
-use quota_protocol::answer::Inventory;
+use quota_protocol::answer::{Diff, Inventory};
 use quota_protocol::wire::{self, Unanswered};
 
 use super::caller::Caller;
 use crate::names::DIRECTORY;
-use crate::replies::{self, Lane};
+use crate::replies;
 use crate::slurm::accounting;
 use crate::state::State;
 
@@ -26,7 +25,7 @@ const COPIES: usize = 2048;
 const FEW_KINDS: usize = 64;
 
 /// How long a report and a preview wait for the name service, for all their users together.
-const REPORT_PATIENCE: Duration = Duration::from_secs(1);
+pub const REPORT_PATIENCE: Duration = Duration::from_secs(1);
 const PREVIEW_PATIENCE: Duration = Duration::from_secs(5);
 
 pub fn tally(
@@ -35,7 +34,7 @@ pub fn tally(
     mut tally: Tally,
     message: fn(Tally) -> String,
 ) -> Result<String, Unanswered> {
-    if advance(state, caller, &mut tally)? == Progress::Done && tally.cost().bytes <= SLICE.bytes {
+    if advance(state, caller, &mut tally)? == Progress::Done && tally.is_within(SLICE.bytes) {
         return Ok(message(tally));
     }
     Err(caller.later(move |caller| {
@@ -92,16 +91,13 @@ pub fn inventory(cluster: &Arc<Cluster>, caller: &Caller) -> Result<String, Unan
     if kinds <= FEW_KINDS { Ok(message()) } else { Err(caller.later(|_| Ok(message()))) }
 }
 
-pub fn preview(texts: Texts, caller: &Caller) -> Result<String, Unanswered> {
-    let ticket = replies::start(Lane::Previews, caller.viewer.uid, || {
-        let (mut preview, ids) =
-            replies::slice(|state| (Preview::new(&state.engine, texts), state.engine.job_ids()))?;
-        for some in ids.chunks(COPIES) {
-            replies::slice(|state| preview.copy_jobs(&state.engine, some))?;
-        }
-        let deadline = Instant::now() + PREVIEW_PATIENCE;
-        let identity = |uid| DIRECTORY.get(uid, deadline.saturating_duration_since(Instant::now()));
-        preview.work_out(identity).map(wire::answer)
-    });
-    ticket.map(wire::answer)
+/// Only for a thread that holds no lock.
+pub fn preview(proposal: Proposal) -> Result<Diff, String> {
+    let (mut preview, ids) =
+        replies::slice(|state| (Preview::new(&state.engine, proposal), state.engine.job_ids()))?;
+    for some in ids.chunks(COPIES) {
+        replies::slice(|state| preview.copy_jobs(&state.engine, some))?;
+    }
+    let deadline = Instant::now() + PREVIEW_PATIENCE;
+    preview.work_out(|uid| DIRECTORY.get(uid, deadline.saturating_duration_since(Instant::now())))
 }

@@ -4,6 +4,7 @@ use std::ffi::c_char;
 use std::sync::Arc;
 
 use quota_engine::Ancestors;
+use quota_policy::Set;
 
 use super::convert::{c_text, collect};
 use super::ffi;
@@ -22,6 +23,17 @@ pub fn ancestors(account: &str) -> Option<Ancestors> {
         names(|text, room| unsafe { ffi::sq_account_lineage(account.as_ptr(), text, room) });
     let above = lineage.split_terminator(',').skip(1).map(|name| Arc::from(name.to_lowercase()));
     (!lineage.is_empty()).then(|| above.collect())
+}
+
+pub fn coordinated_by(uid: u32) -> Set<Arc<str>> {
+    // SAFETY: as in `ancestors`.
+    let list = names(|text, room| unsafe { ffi::sq_coordinated_accounts(uid, text, room) });
+    list.split_terminator(',').map(|name| name.to_lowercase().into()).collect()
+}
+
+pub fn has_association(uid: u32, account: &str) -> bool {
+    // SAFETY: as in `ancestors`.
+    unsafe { ffi::sq_has_association(uid, c_text(account).as_ptr()) }
 }
 
 pub fn qos_names() -> Vec<String> {

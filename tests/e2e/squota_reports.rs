@@ -49,14 +49,14 @@ fn a_user_who_cannot_read_the_policy_sees_their_usage_and_where_each_limit_comes
     assert_eq!(
         alice.squota("").succeeded().stdout,
         "\
-LIMIT             USED     SOFT     HARD    HELD                FROM
+LIMIT           USED   SOFT   HARD   HELD PENDING                FROM
 user alice
-  jobs               2        1        2       1  [#####+++++]  quota.toml:3
-  memory          8.5G        -      64G      1G  [#.........]  quota.toml:4
+  jobs             2      1      2      1       1  [#####+++++]  quota.toml:3
+  memory        8.5G      -    64G     1G      1G  [#.........]  quota.toml:4
 group phys
-  cpus               6        -       10       1  [######....]  quota.toml:6
+  cpus             6      -     10      1       1  [######....]  quota.toml:6
 user alice in partition gpu
-  gpus               1        -        2       -  [#####.....]  quota.toml:12
+  gpus             1      -      2      -       -  [#####.....]  quota.toml:12
   Ask hpc-help for more.
 "
     );
@@ -64,7 +64,8 @@ user alice in partition gpu
     assert_eq!(
         json_of(bob.squota("-g phys --json"))["limits"],
         json!([{"scope": "group", "name": "phys", "partition": null, "limit": "cpus", "used": 6,
-            "soft": null, "hard": 10, "held": 1, "source": "quota.toml:6", "note": null}])
+            "running": 6, "pending": 1, "soft": null, "hard": 10, "held": 1,
+            "source": "quota.toml:6", "note": null}])
     );
     assert_eq!(
         rows(bob.squota("-g chem -A Lab --json")),

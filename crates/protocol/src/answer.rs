@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use quota_policy::Map;
-use quota_policy::limit::{Family, Limit, PE_UNIT, Scope};
+use quota_policy::grant::Grant;
+use quota_policy::limit::{Bound, Family, Limit, PE_UNIT, Scope};
 use quota_policy::lockout::Lockout;
 use quota_policy::policy::{OnLimit, Rule, Who};
 use quota_policy::subset::{Area, Kind};
@@ -29,6 +30,8 @@ pub struct Usage {
     pub policy_fault: Option<String>,
     pub limits: Vec<Row>,
     pub closed: Vec<Closed>,
+    /// Those of the users, groups and accounts shown that the caller may see.
+    pub grants: Vec<GrantRow>,
 }
 
 /// One limit of one pool.
@@ -43,20 +46,104 @@ pub struct Row {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub subset: Option<String>,
     pub limit: Limit,
+    /// What counts against the limit.
     pub used: Number,
+    pub running: Number,
+    /// What the jobs that are ready to run ask for, blocked or not. Only `submitted` and `queued`
+    /// count that as used.
+    pub pending: Number,
     pub soft: Option<Number>,
     pub hard: Option<Number>,
     /// What the blocked jobs ask for.
     pub held: Number,
     pub source: String,
     pub note: Option<String>,
+    /// Where they were asked for. The largest user first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub members: Option<Vec<Member>>,
 }
 
 impl Row {
     pub fn area(&self) -> Option<Area> {
-        let mut names = Kind::ALL.into_iter().zip([&self.partition, &self.qos, &self.subset]);
-        names.find_map(|(kind, name)| Some(Area::new(kind, name.as_ref()?)))
+        area_of([&self.partition, &self.qos, &self.subset])
     }
+}
+
+/// From the fields `partition`, `qos` and `subset`.
+pub fn area_of(fields: [&Option<String>; 3]) -> Option<Area> {
+    Kind::ALL.into_iter().zip(fields).find_map(|(kind, name)| Some(Area::new(kind, name.as_ref()?)))
+}
+
+pub fn fields_of(area: Option<&Area>) -> [Option<String>; 3] {
+    Kind::ALL.map(|kind| Some(area.filter(|it| it.kind == kind)?.name.to_string()))
+}
+
+/// One user's part of a [`Row`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Member {
+    /// `None` for all whom `PrivateData` hides, together.
+    pub user: Option<String>,
+    pub used: Number,
+    pub running: Number,
+    pub pending: Number,
+    pub held: Number,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PoolReport {
+    /// With their members.
+    pub limits: Vec<Row>,
+    /// The running ones, and then those that wait, in Slurm's order.
+    pub jobs: Vec<JobRow>,
+    /// Records, with those that are past the list's length or hidden.
+    pub job_count: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobState {
+    Running,
+    Suspended,
+    Pending,
+    Blocked,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct JobRow {
+    pub job: JobId,
+    pub user: String,
+    pub account: Option<String>,
+    /// A pending job can list several.
+    pub partition: String,
+    pub state: JobState,
+    /// What `squeue` shows for a blocked job.
+    pub reason: Option<String>,
+    /// More than one for the waiting tasks of an array.
+    pub tasks: u32,
+    /// For a pending job, the least that it can be given.
+    pub cpus: u64,
+    /// Of a running job that has a time limit.
+    pub seconds_left: Option<u64>,
+}
+
+/// The blocked jobs that the caller may see. Each task of an array counts.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Backlog {
+    pub jobs: u64,
+    /// The largest first.
+    pub groups: Vec<BlockedGroup>,
+    pub more_groups: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct BlockedGroup {
+    /// As `squeue` shows it.
+    pub reason: String,
+    /// `None` where the reason is no limit, as with `QuotaNoRule`.
+    pub limit: Option<Row>,
+    pub jobs: u64,
+    /// In Slurm's order.
+    pub first: Vec<JobRow>,
 }
 
 /// A partition that no rule lets a user into.
@@ -79,6 +166,51 @@ pub struct Why {
     /// No job's ending will help.
     pub never: bool,
     pub obstacles: Vec<Obstacle>,
+    /// In the longest of its lines, from 1. `None` if it stands in none.
+    pub place: Option<u64>,
+    /// One for each of its limits that has too little room for all who wait. The longest first.
+    pub lines: Vec<Line>,
+    /// In seconds since the epoch, if every job runs to its time limit and the order stays.
+    pub latest_start: Option<u64>,
+    pub seconds_to_wait: Option<u64>,
+    /// Likewise for the last waiting task of an array.
+    pub latest_start_of_last: Option<u64>,
+    pub no_latest_start: Option<Unforeseeable>,
+}
+
+/// Why nobody can say by when the limits will let a job start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unforeseeable {
+    /// A job in its way has no time limit or is suspended, or the wait is over half a year.
+    NoEnd,
+    /// It alone exceeds a soft limit.
+    NeedsSpareRoom,
+    /// `queued` blocks it, so it waits for Slurm to start others.
+    Queued,
+    /// Too many jobs start before it to work that out.
+    TooFar,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Line {
+    #[serde(flatten)]
+    pub row: Row,
+    pub place: u64,
+    /// What all the jobs ahead ask of the limit.
+    pub ahead_asks: Number,
+    /// The first of them that `PrivateData` does not hide.
+    pub ahead: Vec<Ahead>,
+    pub more_ahead: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ahead {
+    pub job: JobId,
+    pub user: String,
+    pub tasks: u32,
+    /// For each task.
+    pub asks: Number,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -157,12 +289,56 @@ pub struct SoftHard {
     pub hard: Option<Number>,
 }
 
+impl SoftHard {
+    pub fn of(limit: Limit, bound: &Bound) -> Self {
+        let [soft, hard] = [bound.soft, bound.hard].map(|it| Some(number(limit, it?.into())));
+        Self { soft, hard }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GrantRow {
+    pub id: u32,
+    pub scope: Scope,
+    pub name: String,
+    /// With none of these three, it is cluster-wide.
+    pub partition: Option<String>,
+    pub qos: Option<String>,
+    pub subset: Option<String>,
+    pub limits: BTreeMap<Limit, SoftHard>,
+    /// In seconds since the epoch, like `given_at`.
+    pub until: u64,
+    pub note: Option<String>,
+    pub given_by: String,
+    pub given_at: u64,
+}
+
+impl GrantRow {
+    pub fn of(grant: &Grant) -> Self {
+        let [partition, qos, subset] = fields_of(grant.area.as_ref());
+        Self {
+            id: grant.id,
+            scope: grant.holder.scope(),
+            name: grant.name.clone(),
+            partition,
+            qos,
+            subset,
+            limits: grant.bounds().map(|(limit, it)| (limit, SoftHard::of(limit, &it))).collect(),
+            until: grant.until,
+            note: grant.note.clone(),
+            given_by: grant.given_by.clone(),
+            given_at: grant.given_at,
+        }
+    }
+
+    pub fn area(&self) -> Option<Area> {
+        area_of([&self.partition, &self.qos, &self.subset])
+    }
+}
+
 impl RuleRow {
     pub fn of(partition: &str, rule: &Rule) -> Self {
-        let limits = rule.limits.iter().map(|(limit, bound)| {
-            let [soft, hard] = [bound.soft, bound.hard].map(|it| Some(number(limit, it?.into())));
-            (limit, SoftHard { soft, hard })
-        });
+        let limits = rule.limits.iter().map(|(limit, bound)| (limit, SoftHard::of(limit, bound)));
         let wildcard = rule.users.contains(&Who::Everyone);
         Self {
             partition: partition.to_owned(),
@@ -193,6 +369,12 @@ pub struct Metrics {
     pub rules: usize,
     /// Slurm's records, by state. The waiting tasks of an array are one.
     pub jobs: Map<String, usize>,
+    /// Blocked jobs by what `squeue` shows for them. Each task of an array counts.
+    pub held_by_reason: BTreeMap<String, u64>,
+    /// How many are in force.
+    pub grants: usize,
+    /// Why the file of grants cannot be read or saved.
+    pub grants_fault: Option<String>,
     #[serde(flatten)]
     pub activity: Activity,
     pub limits: Vec<Row>,
@@ -212,6 +394,8 @@ pub struct Activity {
     pub lock: Timing,
     pub ready_seconds: f64,
     pub reload_seconds: f64,
+    /// Why the plugin cannot check starts.
+    pub attach_fault: Option<String>,
 }
 
 /// In seconds.
@@ -235,6 +419,9 @@ pub struct Source {
     pub fault: Option<String>,
     /// The first names in the policy that the controller's name service does not know.
     pub unresolved: Vec<String>,
+    /// The caller is root, `SlurmUser` or an operator.
+    #[serde(default)]
+    pub operator: bool,
 }
 
 /// The names that a policy can use on this cluster.

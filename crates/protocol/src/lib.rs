@@ -4,11 +4,13 @@
 
 pub mod allowance;
 pub mod answer;
+pub mod grant;
 mod job_id;
 pub mod marker;
 pub mod query;
 mod text;
 pub mod tickets;
+pub mod time;
 pub mod token;
 pub mod wire;
 

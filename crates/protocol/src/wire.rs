@@ -6,7 +6,7 @@ use quota_policy::Set;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::query::{Query, Selection, Ticket};
+use crate::query::{Asked, Query, Selection, Ticket};
 
 /// How the script of a query starts.
 pub const PREFIX: &str = "#!/bin/sh\n#squota:1 ";
@@ -15,6 +15,9 @@ const REPLY: &str = "squota:1 ";
 /// A query is read under Slurm's locks.
 const MOST_NAMES: usize = 256;
 const MOST_KIB_FROM_USERS: usize = 16;
+
+const MOST_JOBS_OF_POOL: usize = 1000;
+const MOST_JOBS_OF_GROUP: usize = 100;
 
 /// A reply is copied under Slurm's locks, so a long one goes in pages.
 const PAGE_BYTES: usize = 256 << 10;
@@ -59,14 +62,20 @@ pub fn query(rest: &str, from_operator: bool) -> Result<Query, String> {
     let mut query = serde_json::from_str(line)
         .map_err(|_| "the plugin does not know this query; is squota of its version?".to_owned())?;
     match &mut query {
-        Query::Usage(Selection { users, groups, accounts, partitions, all: _ }) => {
+        Query::Usage(Selection { users, groups, accounts, partitions, .. }) => {
             bound(users, "users")?;
             bound(groups, "groups")?;
             bound(accounts, "accounts")?;
             bound(partitions, "partitions")?;
         }
         Query::Rules { partitions, user: _ } => bound(partitions, "partitions")?,
+        Query::WhyEach(jobs) => at_most(jobs.len(), Asked::MOST, "jobs")?,
+        Query::Pool { jobs, .. } => at_most(*jobs, MOST_JOBS_OF_POOL, "jobs")?,
+        Query::Blocked { jobs, .. } => at_most(*jobs, MOST_JOBS_OF_GROUP, "jobs")?,
+        Query::Grant(request) => at_most(request.settings.len(), MOST_NAMES, "limits")?,
         Query::Why(_)
+        | Query::Grants
+        | Query::Revoke(_)
         | Query::Diff(_)
         | Query::Collect(_)
         | Query::Metrics
@@ -79,10 +88,11 @@ pub fn query(rest: &str, from_operator: bool) -> Result<Query, String> {
 
 fn bound<T: Hash + Eq>(names: &mut Vec<T>, what: &str) -> Result<(), String> {
     *names = names.drain(..).collect::<Set<_>>().into_iter().collect();
-    match names.len() {
-        ..=MOST_NAMES => Ok(()),
-        _ => Err(format!("name at most {MOST_NAMES} {what} at a time")),
-    }
+    at_most(names.len(), MOST_NAMES, what)
+}
+
+fn at_most(count: usize, most: usize, what: &str) -> Result<(), String> {
+    (count <= most).then_some(()).ok_or_else(|| format!("name at most {most} {what} at a time"))
 }
 
 pub fn message(reply: Result<impl Serialize, Unanswered>) -> String {

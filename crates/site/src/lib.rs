@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod directory;
+mod grant_file;
 mod known_users;
 mod last_good;
 mod name_service;
@@ -12,6 +13,7 @@ mod watch;
 mod writers;
 
 pub use directory::{Directory, NoSuchUser, spawn_without_signals};
+pub use grant_file::{Event, GrantFile};
 pub use known_users::KnownUsers;
 pub use name_service::{NameService, look_up_user};
 pub use stamp::folder_stamp;

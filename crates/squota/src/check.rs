@@ -56,6 +56,7 @@ pub fn run(path: Option<PathBuf>, out: Output) -> Result<()> {
         if let Ok(inventory) = slurm::ask(&Query::Inventory) {
             warnings.extend(against_inventory(policy, &finder, &inventory));
         }
+        warnings.extend(against_slurms_lists(policy, &finder, source.operator));
         if is_default && source.folder.is_some() && !source::seems_read(&source, &path) {
             let cause = format!("{}, not this file", source::describe(&source));
             warnings.push(Fault::new(Place::file(&path), cause));
@@ -179,6 +180,27 @@ fn against_inventory(policy: &Policy, finder: &Finder, known: &Inventory) -> Vec
         let alike: Vec<_> = alike.map(|it| it.1.clone()).collect();
         warnings.extend(lack(finder, Some(&bound.origin), what, &name, &alike));
     }
+    warnings
+}
+
+/// Slurm shows an ordinary user only their own accounts or reservations if `PrivateData` says so.
+fn against_slurms_lists(policy: &Policy, finder: &Finder, is_operator: bool) -> Vec<Fault> {
+    let mut accounts = listed(policy, Field::Account);
+    accounts.extend(policy.areas().flat_map(|it| it.accounts.named.keys()).map(String::as_str));
+    let reservations = listed(policy, Field::Reservation);
+    let lacking = |what, names: Set<&str>, known: Option<Vec<String>>| -> Vec<_> {
+        let Some(known) = known else { return Vec::new() };
+        names.into_iter().filter_map(|name| lack(finder, None, what, name, &known)).collect()
+    };
+    // Whoever is shown `root`, which is above every account, is shown them all.
+    let known = (!accounts.is_empty()).then(slurm::accounts).flatten();
+    let mut warnings = lacking("account", accounts, known.filter(|it| it.contains(&"root".into())));
+    let are_shown = !reservations.is_empty() && (is_operator || !slurm::is_private("reservations"));
+    warnings.extend(lacking(
+        "reservation",
+        reservations,
+        are_shown.then(slurm::reservations).flatten(),
+    ));
     warnings
 }
 

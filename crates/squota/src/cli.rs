@@ -17,6 +17,11 @@ pub struct Cli {
     #[command(flatten)]
     pub usage: UsageArgs,
 
+    /// Ask this cluster, which slurmdbd must know
+    #[arg(short = 'M', long = "clusters", alias = "cluster", global = true, display_order = 89)]
+    #[arg(value_name = "CLUSTER", value_parser = one_cluster)]
+    pub cluster: Option<String>,
+
     /// Print JSON
     #[arg(long, global = true, display_order = 90)]
     pub json: bool,
@@ -28,6 +33,12 @@ pub struct Cli {
     /// Print help
     #[arg(long, global = true, action = ArgAction::Help, display_order = 92)]
     help: Option<bool>,
+}
+
+/// Of several, sbatch would pick the one that could start a job first.
+fn one_cluster(name: &str) -> Result<String, &'static str> {
+    let is_one = !name.is_empty() && !name.contains(',') && !name.eq_ignore_ascii_case("all");
+    is_one.then(|| name.to_owned()).ok_or("name one cluster at a time")
 }
 
 #[derive(Args, Default, PartialEq)]
@@ -55,20 +66,19 @@ pub struct UsageArgs {
     /// Show yourself (the default)
     #[arg(long)]
     pub me: bool,
+
+    /// Split the usage of each group and account by user
+    #[arg(long)]
+    pub members: bool,
 }
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Say why a job waits, which jobs are in its way, and what would free it
-    Why {
-        /// As squeue shows it: 123, 123_4 or 123+1
-        #[arg(value_name = "JOBID")]
-        job: String,
-    },
+    Why(crate::why::Options),
     /// Report every fault in a policy
     ///
-    /// Needs no cluster. With one, also warns of unknown users, groups, partitions, QOS, GPU types,
-    /// GRES and licences. Exits 1 if the plugin would not load the file.
+    /// Needs no cluster. With one, also warns of unknown users, groups, partitions, QOS, accounts,
+    /// reservations, GPU types, GRES and licences. Exits 1 if the plugin would not load the file.
     Check {
         /// The policy to check [default: the one beside slurm.conf]
         file: Option<PathBuf>,
@@ -83,6 +93,9 @@ pub enum Command {
     /// List, set and delete partition rules
     #[command(subcommand)]
     Rule(RuleCommand),
+    /// Give, list and revoke exceptions to the policy that end by themselves
+    #[command(subcommand)]
+    Grant(crate::grant::Command),
     /// Print a Maui or JSON policy as TOML
     Convert {
         /// A .cfg or .json file

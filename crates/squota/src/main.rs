@@ -6,6 +6,7 @@ mod cli;
 mod convert;
 mod diagnostics;
 mod generate;
+mod grant;
 mod metrics;
 mod names;
 mod output;
@@ -17,6 +18,7 @@ mod show;
 mod slurm;
 mod source;
 mod web;
+mod why;
 
 use std::process::ExitCode;
 
@@ -40,10 +42,12 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result<()> {
     let out = Output { json: cli.json, header: !cli.noheader };
+    cli.cluster.into_iter().for_each(slurm::choose_cluster);
     let Some(command) = cli.command else { return queries::usage(cli.usage, out) };
     ensure!(cli.usage == UsageArgs::default(), "give a command's options after the command");
     match command {
-        Command::Why { job } => queries::why(&job, out),
+        Command::Why(options) => why::run(options, out),
+        Command::Grant(command) => grant::run(command, out),
         Command::Check { file } => check::run(file, out),
         Command::Diff { file } => queries::diff(&file, out),
         Command::Rule(RuleCommand::List { user, partition }) => {

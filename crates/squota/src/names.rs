@@ -13,6 +13,12 @@ pub fn uid(name: &str) -> Result<u32> {
     named.or(name.parse().ok()).with_context(|| format!("there is no user {name}"))
 }
 
+pub fn user(name: &str) -> Result<Named> {
+    let id = uid(name)?;
+    let known = User::from_uid(id.into()).ok().flatten();
+    Ok(known.map_or_else(|| Named::nameless(id), |user| Named { id, name: user.name }))
+}
+
 pub fn group(name: &str) -> Result<Named> {
     let known =
         uzers::get_group_by_name(name).or_else(|| uzers::get_group_by_gid(name.parse().ok()?));

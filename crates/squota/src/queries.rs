@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail};
 use nix::unistd::getuid;
 use quota_policy::file;
-use quota_protocol::JobId;
-use quota_protocol::answer::{RuleRow, Usage, Why};
+use quota_policy::grant::Holder;
+use quota_policy::limit::Scope;
+use quota_policy::subset::Area;
+use quota_protocol::answer::{Backlog, PoolReport, Row, RuleRow, Usage};
 use quota_protocol::query::{Query, Selection};
-use serde::Serialize;
 
 use crate::cli::UsageArgs;
 use crate::output::Output;
@@ -22,6 +23,7 @@ pub fn usage(args: UsageArgs, out: Output) -> Result<()> {
         accounts: args.account,
         partitions: args.partition,
         all: args.all,
+        members: args.members,
     };
     let usage: Usage = slurm::ask(&Query::Usage(selection))?;
     out.report(&usage, |usage| show::usage(usage, out.header))
@@ -39,34 +41,36 @@ pub fn diff(path: &Path, out: Output) -> Result<()> {
     out.report(&slurm::preview(loaded.texts)?, show::diff)
 }
 
-/// Slurm's word on a job, and ours.
-#[derive(Serialize)]
-pub struct JobReport {
-    /// As `squeue` shows it.
-    pub job: String,
-    pub state: String,
-    pub reason: String,
-    #[serde(flatten)]
-    pub why: Why,
+/// A pool as a [`Row`] names it.
+#[allow(dead_code)]
+pub struct PoolName {
+    pub scope: Scope,
+    pub name: Option<String>,
+    pub area: Option<Area>,
 }
 
-pub fn why(job: &str, out: Output) -> Result<()> {
-    let well_formed = job.starts_with(|c: char| c.is_ascii_digit())
-        && job.chars().all(|c| c.is_ascii_digit() || "_+[]-,:%".contains(c));
-    ensure!(well_formed, "`{job}` is not a job id");
-    // What squeue prints for an array's waiting tasks, 7_[3-9%2], it does not take back.
-    let id = job.split_once("_[").map_or(job, |(array, _)| array);
-    let arguments = ["--noheader", "--all", "--states=all", "--format=%A|%i|%T|%r", "--jobs", id];
-    let listed = match slurm::run("squeue", &arguments) {
-        Err(error) if error.to_string().contains("Invalid job id") => String::new(),
-        listed => listed?,
+#[allow(dead_code)]
+impl PoolName {
+    pub fn of(row: &Row) -> Self {
+        Self { scope: row.scope, name: row.name.clone(), area: row.area() }
+    }
+}
+
+/// With its members and its first `jobs` jobs.
+#[allow(dead_code)]
+pub fn pool(PoolName { scope, name, area }: PoolName, jobs: usize) -> Result<PoolReport> {
+    let holder = match (scope, name) {
+        (Scope::User, Some(name)) => Some(Holder::User(names::uid(&name)?)),
+        (Scope::Group, Some(name)) => Some(Holder::Group(names::group(&name)?.id)),
+        (Scope::Account, Some(name)) => Some(Holder::Account(name.to_lowercase())),
+        (Scope::Total, _) => None,
+        _ => bail!("a pool is a user's, a group's, an account's or everyone's"),
     };
-    let records =
-        listed.lines().filter_map(|line| line.splitn(4, '|').collect::<Vec<_>>().try_into().ok());
-    let waiting_first = |[_, _, state, _]: &[&str; 4]| (*state != "PENDING", *state != "RUNNING");
-    let [record, shown, state, reason] =
-        records.min_by_key(waiting_first).with_context(|| format!("there is no job {job}"))?;
-    let why: Option<Why> = slurm::ask(&Query::Why(JobId(record.parse()?)))?;
-    let [job, state, reason] = [shown, state, reason].map(str::to_owned);
-    out.report(&JobReport { job, state, reason, why: why.unwrap_or_default() }, show::why)
+    slurm::ask(&Query::Pool { holder, area, jobs })
+}
+
+/// With the first `jobs` jobs of each group.
+#[allow(dead_code)]
+pub fn blocked(user: Option<&str>, jobs: usize) -> Result<Backlog> {
+    slurm::ask(&Query::Blocked { user: user.map(names::uid).transpose()?, jobs })
 }

@@ -3,13 +3,14 @@
 use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
-use std::sync::Once;
+use std::sync::{Once, OnceLock};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use anyhow::{Context, Result, bail};
 use quota_policy::file::Texts;
 use quota_protocol::answer::Diff;
+use quota_protocol::plain;
 use quota_protocol::query::{Query, Ticket};
 use quota_protocol::wire::{self, Page, Unanswered};
 use serde::de::DeserializeOwned;
@@ -26,6 +27,18 @@ const BUSY_PATIENCE: Duration = Duration::from_secs(3);
 #[derive(Debug, thiserror::Error)]
 #[error("the controller does not run the quota plugin: JobSubmitPlugins lacks quota")]
 pub struct NoPlugin;
+
+/// The plugin has taken a query, and its reply has not come.
+#[derive(Debug, thiserror::Error)]
+#[error("{0:#}")]
+pub struct Uncollected(anyhow::Error);
+
+static CLUSTER: OnceLock<String> = OnceLock::new();
+
+/// Sends every later command to this cluster.
+pub fn choose_cluster(name: String) {
+    CLUSTER.get_or_init(|| name);
+}
 
 fn named_conf_file() -> Option<PathBuf> {
     env::var_os("SLURM_CONF").filter(|file| !file.is_empty()).map(PathBuf::from)
@@ -90,7 +103,8 @@ pub fn ask<T: DeserializeOwned>(query: &Query) -> Result<T> {
 fn collect<T: DeserializeOwned>(ticket: Ticket) -> Result<T> {
     let (mut message, start) = (String::new(), Instant::now());
     loop {
-        let Some(Page { text, is_last }) = ask(&Query::Collect(ticket))? else {
+        let Some(Page { text, is_last }) = ask(&Query::Collect(ticket)).map_err(Uncollected)?
+        else {
             thread::sleep(start.elapsed() / 4);
             continue;
         };
@@ -148,19 +162,45 @@ pub fn run(program: &str, arguments: &[&str]) -> Result<String> {
 
 /// `None` if no controller answers promptly.
 pub fn partitions() -> Option<Vec<String>> {
+    listing("sinfo", &["--all", "--noheader", "--format=%R"]).filter(|names| !names.is_empty())
+}
+
+/// `None` unless slurmdbd answers promptly.
+pub fn accounts() -> Option<Vec<String>> {
+    let names =
+        listing("sacctmgr", &["--noheader", "--parsable2", "list", "account", "format=account"]);
+    names.filter(|names| !names.is_empty())
+}
+
+pub fn reservations() -> Option<Vec<String>> {
+    let lines = listing("scontrol", &["--oneliner", "show", "reservation"])?;
+    let name = |line: &String| {
+        Some(line.strip_prefix("ReservationName=")?.split_once(" StartTime=")?.0.into())
+    };
+    Some(lines.iter().filter_map(name).collect())
+}
+
+/// Whether `PrivateData` has this word.
+pub fn is_private(what: &str) -> bool {
+    let config = listing("scontrol", &["show", "config"]).unwrap_or_default();
+    config.iter().any(|line| line.starts_with("PrivateData") && line.contains(what))
+}
+
+/// The lines of a command that succeeds promptly.
+fn listing(program: &str, arguments: &[&str]) -> Option<Vec<String>> {
     conf_folder()?;
     // A file cannot fill up, as a pipe would while we wait.
     let mut printed = tempfile::tempfile().ok()?;
-    let mut sinfo = command("sinfo").ok()?;
-    sinfo.args(["--all", "--noheader", "--format=%R"]).stdout(printed.try_clone().ok()?);
-    let mut child = sinfo.stderr(Stdio::null()).spawn().ok()?;
+    let mut command = command(program).ok()?;
+    command.args(arguments).stdout(printed.try_clone().ok()?);
+    let mut child = command.stderr(Stdio::null()).spawn().ok()?;
     if !child.wait_timeout(OPTIONAL_PATIENCE).ok()?.is_some_and(|status| status.success()) {
         _ = child.kill().and_then(|()| child.wait());
         return None;
     }
-    let mut names = String::new();
-    printed.rewind().and_then(|()| printed.read_to_string(&mut names)).ok()?;
-    Some(names.lines().map(str::to_owned).collect()).filter(|names: &Vec<_>| !names.is_empty())
+    let mut text = String::new();
+    printed.rewind().and_then(|()| printed.read_to_string(&mut text)).ok()?;
+    Some(text.lines().filter(|line| !line.starts_with("CLUSTER: ")).map(str::to_owned).collect())
 }
 
 fn command(program: &str) -> Result<Command> {
@@ -175,6 +215,9 @@ fn command(program: &str) -> Result<Command> {
             command.env_remove(name);
         }
     }
+    if let Some(cluster) = CLUSTER.get() {
+        command.env("SLURM_CLUSTERS", cluster).env_remove("SBATCH_CLUSTERS");
+    }
     command.env("SLURM_BITSTR_LEN", "0");
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     Ok(command)
@@ -184,6 +227,15 @@ fn reached_controller(output: &Output) -> Result<()> {
     let complaint = complaint(output);
     if complaint.contains("Unable to contact slurm controller") {
         bail!("cannot reach the Slurm controller");
+    }
+    if let Some(cluster) = CLUSTER
+        .get()
+        .filter(|_| complaint.contains("SLURM_CLUSTERS") || complaint.contains("--cluster"))
+    {
+        bail!(
+            "cannot reach cluster {}: slurmdbd does not know it, or does not answer",
+            plain(cluster)
+        );
     }
     if complaint.contains("configuration source") || complaint.contains("configuration file") {
         bail!("cannot reach the Slurm controller: no usable slurm.conf; set SLURM_CONF");

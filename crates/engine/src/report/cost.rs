@@ -1,7 +1,9 @@
 //! What a report takes to make. It is counted, not timed, so a busy controller refuses no more.
 
+use quota_protocol::answer::Row;
+
 /// A row as JSON, without its names and notes.
-const ROW_BYTES: usize = 160;
+const ROW_BYTES: usize = 190;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cost {
@@ -14,6 +16,11 @@ pub struct Cost {
 impl Cost {
     pub fn exceeds(self, most: Self) -> bool {
         self.steps > most.steps || self.bytes > most.bytes
+    }
+
+    pub(super) fn add_limit(&mut self, row: &Row) {
+        let Row { name, partition, qos, subset, note, source, .. } = row;
+        self.add_row([name, partition, qos, subset, note].into_iter().flatten().chain([source]));
     }
 
     pub(super) fn add_row<'a>(&mut self, texts: impl IntoIterator<Item = &'a String>) {

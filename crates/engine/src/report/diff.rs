@@ -1,9 +1,10 @@
-//! What another policy would change, found by planning under it on a copy of the jobs.
+//! What another policy or a grant would change, found by planning under it on a copy of the jobs.
 
 use std::sync::Arc;
 
 use quota_policy::Map;
 use quota_policy::file::Texts;
+use quota_policy::grant::Grant;
 use quota_policy::identity::Identity;
 use quota_policy::lockout::lockouts;
 use quota_policy::rules::Rules;
@@ -15,9 +16,15 @@ use super::reporter::unnamed;
 use crate::engine::Engine;
 use crate::job::{Allocation, Pending, Shape, State};
 
-/// A policy to try, and a copy of what it takes to try it.
+pub enum Proposal {
+    /// In place of the one in force, under the same grants.
+    Policy(Texts),
+    Grant(Grant),
+}
+
+/// A change to try, and a copy of what it takes to try it.
 pub struct Preview {
-    texts: Texts,
+    proposal: Proposal,
     engine: Engine,
     pending: Vec<(Shape, Pending)>,
     running: Vec<(JobId, Box<[Allocation]>)>,
@@ -32,8 +39,8 @@ impl Engine {
 
 impl Preview {
     /// It has no jobs yet. They are copied a few at a time, so that the engine is never busy for long.
-    pub fn new(engine: &Engine, texts: Texts) -> Self {
-        Self { texts, engine: engine.without_jobs(), pending: Vec::new(), running: Vec::new() }
+    pub fn new(engine: &Engine, proposal: Proposal) -> Self {
+        Self { proposal, engine: engine.without_jobs(), pending: Vec::new(), running: Vec::new() }
     }
 
     pub fn copy_jobs(&mut self, from: &Engine, ids: &[JobId]) {
@@ -44,10 +51,19 @@ impl Preview {
     }
 
     pub fn work_out(self, identity: impl Fn(u32) -> Option<Arc<Identity>>) -> Result<Diff, String> {
-        let Self { texts, mut engine, mut pending, running } = self;
-        let policy = Arc::new(texts.load().policy.map_err(|faults| faults.0[0].to_string())?);
+        let Self { proposal, mut engine, mut pending, running } = self;
         let old = engine.policy().clone();
-        engine.set_rules(Some(Arc::new(Rules::new(policy.clone()))));
+        match proposal {
+            Proposal::Policy(texts) => {
+                let policy = texts.load().policy.map_err(|faults| faults.0[0].to_string())?;
+                engine.set_rules(Some(Arc::new(Rules::new(Arc::new(policy)))));
+            }
+            Proposal::Grant(grant) => {
+                let grants = engine.rules().grants().all().iter().cloned().chain([grant]);
+                engine.set_grants(Arc::new(grants.collect()));
+            }
+        }
+        let policy = engine.policy().clone();
         engine.no_look_ahead = true;
         let owners = pending.iter().map(|(shape, _)| &shape[0].owner);
         for uid in owners.chain(running.iter().map(|(_, given)| &given[0].owner)).map(|it| it.uid) {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use quota_policy::Set;
 use quota_policy::identity::Identity;
 
 use crate::engine::Engine;
@@ -17,6 +18,12 @@ pub struct Viewer {
     pub qos: Option<Arc<str>>,
     /// What Slurm's `PrivateData` hides from them.
     pub private: Private,
+    /// Root, `SlurmUser` or an operator.
+    pub is_operator: bool,
+    /// The accounts of which slurmdbd has them as a coordinator, with those below.
+    pub coordinates: Arc<Set<Arc<str>>>,
+    /// Of the users that they ask about, those with an association in one of these accounts.
+    pub members: Arc<Set<u32>>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

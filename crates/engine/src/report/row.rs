@@ -1,17 +1,26 @@
 //! Counters, as the rows of a report.
 
 use quota_policy::limit::{Bound, Limit};
-use quota_policy::subset::Kind;
-use quota_protocol::answer::{Row, number};
+use quota_protocol::answer::{Row, fields_of, number};
 
 use crate::counter::CounterId;
 use crate::engine::Engine;
 use crate::pools::{Pool, PoolKey};
+use crate::sharing::NODE_PARTS;
+
+/// Whether pending jobs use the limit.
+pub(super) fn counts_pending(limit: Limit) -> bool {
+    matches!(limit, Limit::Submitted | Limit::Queued)
+}
+
+/// What pending jobs weigh, in the limit's own unit.
+pub(super) fn whole(limit: Limit, weight: u128) -> u128 {
+    if limit == Limit::Nodes { weight.div_ceil(NODE_PARTS.into()) } else { weight }
+}
 
 /// The row of a limit that no job uses.
 pub(super) fn idle(key: &PoolKey, name: Option<String>, limit: Limit, bound: &Bound) -> Row {
-    let [partition, qos, subset] = Kind::ALL
-        .map(|kind| Some(key.area.as_ref().filter(|it| it.kind == kind)?.name.to_string()));
+    let [partition, qos, subset] = fields_of(key.area.as_ref());
     Row {
         scope: key.scope,
         name,
@@ -20,11 +29,14 @@ pub(super) fn idle(key: &PoolKey, name: Option<String>, limit: Limit, bound: &Bo
         subset,
         limit,
         used: 0.into(),
+        running: 0.into(),
+        pending: 0.into(),
         soft: bound.soft.map(|soft| number(limit, soft.into())),
         hard: bound.hard.map(|hard| number(limit, hard.into())),
         held: 0.into(),
         source: bound.origin.to_string(),
         note: None,
+        members: None,
     }
 }
 
@@ -32,8 +44,11 @@ impl Engine {
     pub(super) fn row(&self, id: CounterId) -> Row {
         let counter = &self.pools.counters[id];
         let (key, pool) = self.pools.pool(counter.pool);
+        let (limit, used) = (counter.limit, counter.used(self.now));
         Row {
-            used: number(counter.limit, counter.used(self.now)),
+            used: number(limit, used),
+            running: number(limit, used - counter.pending),
+            pending: number(limit, counter.pending + whole(limit, counter.eligible)),
             held: number(counter.limit, counter.blocked),
             note: pool.note.clone(),
             ..idle(key, pool.name.clone(), counter.limit, &counter.bound)

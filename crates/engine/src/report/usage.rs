@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
+use quota_policy::Set;
+use quota_policy::grant::Holder;
 use quota_policy::limit::Scope;
 use quota_policy::subset::{Field, Kind};
 use quota_protocol::answer::{Closed, Row, Usage};
 use quota_protocol::query::Selection;
 
 use super::cursor::{BATCH, Cursor};
-use super::reporter::{Progress, Reporter, unnamed};
+use super::reporter::Reporter;
 use super::row;
 use super::tally::{Tally, Task};
+use crate::counter::CounterId;
 use crate::job::Owner;
 use crate::pools::{PoolKey, Subject};
 use crate::verdict::Refusal;
@@ -18,21 +21,21 @@ use crate::verdict::Refusal;
 impl Reporter<'_> {
     /// All at once, for a caller who shares the engine with nobody.
     pub fn usage(&mut self, selection: Selection) -> Result<Usage, String> {
-        let mut tally = self.start_usage(selection)?;
-        match self.advance(&mut tally, usize::MAX)? {
-            Progress::Unnamed(uid) => Err(unnamed(uid)),
-            Progress::Done | Progress::Unfinished => Ok(tally.into_usage()),
-        }
+        self.finish(self.start_usage(selection)?).map(Tally::into_usage)
     }
 
     pub fn start_usage(&self, selection: Selection) -> Result<Tally, String> {
-        let Selection { mut users, groups, accounts, partitions, all } = selection;
+        let Selection { mut users, groups, accounts, partitions, all, members } = selection;
         let partitions = self.partitions_named(&partitions)?;
         let is_about_others = !groups.is_empty() || !accounts.is_empty() || all;
         if users.is_empty() && !is_about_others {
             users.push(self.viewer.uid);
         }
         users.iter().try_for_each(|&uid| self.may_see_user(uid))?;
+        let holders = (users.iter().map(|&uid| Holder::User(uid)))
+            .chain(groups.iter().map(|group| Holder::Group(group.id)))
+            .chain(accounts.iter().map(|name| Holder::Account(name.to_lowercase())));
+        let holders = (!all).then(|| holders.collect());
         let named = |scope, subject, names| Task::Named { scope, subject, names, from: 0 };
         let groups = groups.iter().map(|it| {
             named(Scope::Group, Subject::Id(it.id), it.spellings().into_iter().collect())
@@ -40,51 +43,39 @@ impl Reporter<'_> {
         let accounts = accounts.iter().map(|account| account.to_lowercase());
         let accounts = accounts
             .map(|it| named(Scope::Account, Subject::Account(it.as_str().into()), vec![it]));
-        let plan = (is_about_others.then_some(Task::Sight(Cursor::START)).into_iter())
+        let plan = [Task::Sight(Cursor::START)]
+            .into_iter()
             .chain(users.into_iter().map(Task::User))
             .chain(groups)
             .chain(accounts)
-            .chain(all.then_some(Task::Everyone(Cursor::START)));
-        Ok(Tally::new(self.engine, partitions, plan.collect()))
+            .chain(all.then_some(Task::Everyone(Cursor::START)))
+            .chain(members.then_some(Task::Members));
+        Ok(Tally { partitions, holders, ..Tally::new(self, plan.collect()) })
     }
 
-    /// Goes on for so many steps, and to the end of the task that takes the last.
-    pub fn advance(&mut self, tally: &mut Tally, steps: usize) -> Result<Progress, String> {
-        tally.follow_policy(self.engine);
-        tally.policy_fault.clone_from(&self.policy_fault);
-        let until = tally.cost.steps.saturating_add(steps);
-        while let Some(task) = tally.tasks.pop_if(|_| tally.cost.steps < until) {
-            tally.cost.steps += 1;
-            match task {
-                Task::Sight(cursor) => self.widen_sight(tally, &cursor),
-                Task::User(uid) if self.identity(uid)?.is_none() => {
-                    tally.tasks.push(task);
-                    return Ok(Progress::Unnamed(uid));
-                }
-                Task::User(uid) => {
-                    let owner = self.default_owner(uid)?;
-                    tally.tasks.push(Task::OtherOwners(owner.clone(), Cursor::START));
-                    if !self.viewer.private.partitions {
-                        tally.tasks.push(Task::Subsets { owner: owner.clone(), from: 0 });
-                    }
-                    tally.tasks.push(Task::Partitions { owner, is_usual: true, from: 0 });
-                }
-                Task::OtherOwners(usual, cursor) => self.other_owners(tally, &usual, &cursor),
-                Task::Partitions { owner, is_usual, from } => {
-                    self.pools_in_partition(tally, owner, is_usual, from);
-                }
-                Task::Subsets { owner, from } => self.pools_in_subset(tally, owner, from),
-                Task::Named { scope, subject, names, from } => {
-                    self.named_pool(tally, scope, subject, names, from)?;
-                }
-                Task::Everyone(cursor) => self.pools_of_interest(tally, &cursor),
-                Task::Jobs(from) => self.count_jobs(tally, from),
+    pub(super) fn pools_of_user(&mut self, tally: &mut Tally, uid: u32) -> Result<(), String> {
+        let owner = self.default_owner(uid)?;
+        tally.tasks.push(Task::OtherOwners(owner.clone(), Cursor::START));
+        if !self.viewer.private.partitions {
+            tally.tasks.push(Task::Subsets { owner: owner.clone(), from: 0 });
+        }
+        tally.tasks.push(Task::Partitions { owner, is_usual: true, from: 0 });
+        Ok(())
+    }
+
+    /// A coordinator sees a member's own pools, but not their groups or other accounts.
+    fn add_pools_of(&self, tally: &mut Tally, owner: &Owner, counters: &[CounterId]) {
+        let pools = &self.engine.pools;
+        let pool_of = |id: &CounterId| pools.counters[*id].pool;
+        for same in counters.chunk_by(|a, b| pool_of(a) == pool_of(b)) {
+            let (key, pool) = pools.pool(pool_of(&same[0]));
+            if owner.uid == self.viewer.uid || self.sees_pool(tally, key) {
+                tally.add(key, self.engine.rows(pool));
             }
         }
-        Ok(if tally.tasks.is_empty() { Progress::Done } else { Progress::Unfinished })
     }
 
-    fn other_owners(&self, tally: &mut Tally, usual: &Owner, cursor: &Cursor<Owner>) {
+    pub(super) fn other_owners(&self, tally: &mut Tally, usual: &Owner, cursor: &Cursor<Owner>) {
         let (members, next) = cursor.next(self.engine.pools.members_with(usual.uid));
         tally.cost.steps += members.len();
         tally.tasks.extend(next.map(|next| Task::OtherOwners(usual.clone(), next)));
@@ -93,14 +84,20 @@ impl Reporter<'_> {
         }
     }
 
-    fn pools_in_partition(&mut self, tally: &mut Tally, owner: Owner, is_usual: bool, at: usize) {
+    pub(super) fn pools_in_partition(
+        &mut self,
+        tally: &mut Tally,
+        owner: Owner,
+        is_usual: bool,
+        at: usize,
+    ) {
         let partition = match tally.partitions.is_empty() {
             true => self.engine.cluster().partitions.get_index(at).map(|(name, _)| name),
             false => tally.partitions.get(at),
         };
         let Some(partition) = partition.cloned() else {
             let counters = self.engine.pools.cluster_wide(&owner);
-            return tally.add_pools_of(self.engine, &counters);
+            return self.add_pools_of(tally, &owner, &counters);
         };
         let applicable = self.engine.pools.applicable(&owner, &partition);
         match &applicable.refusal {
@@ -111,25 +108,25 @@ impl Reporter<'_> {
                     tally.found.closed.push(Closed { user, partition });
                 }
             }
-            _ => tally.add_pools_of(self.engine, &applicable.counters),
+            _ => self.add_pools_of(tally, &owner, &applicable.counters),
         }
         tally.tasks.push(Task::Partitions { owner, is_usual, from: at + 1 });
     }
 
-    fn pools_in_subset(&mut self, tally: &mut Tally, owner: Owner, at: usize) {
-        let policy = Arc::clone(&tally.policy);
+    pub(super) fn pools_in_subset(&mut self, tally: &mut Tally, owner: Owner, at: usize) {
+        let policy = Arc::clone(tally.rules.policy());
         let Some((area, subset)) = policy.subsets.get_index(at) else { return };
         let is_open = subset.filter.listed().all(|(field, _)| field != Field::Account);
         if is_open && area.kind != Kind::Partition {
             let pools = &mut self.engine.pools;
             let own = subset.scopes.users.limits_of_user(&pools.member(&owner).identity);
             let counters = pools.join(&owner, Some(area), (own, None), &subset.scopes);
-            tally.add_pools_of(self.engine, &counters);
+            self.add_pools_of(tally, &owner, &counters);
         }
         tally.tasks.push(Task::Subsets { owner, from: at + 1 });
     }
 
-    fn named_pool(
+    pub(super) fn named_pool(
         &self,
         tally: &mut Tally,
         scope: Scope,
@@ -144,14 +141,14 @@ impl Reporter<'_> {
             Some(None) => return Ok(()),
         };
         let key = PoolKey { scope, subject, area };
-        if !tally.found.sight.covers(&self.viewer, &key) {
+        if !self.sees_pool(tally, &key) {
             return Err(format!("Slurm's PrivateData hides {} {} from you", scope.key(), names[0]));
         }
         if let Some(pool) = self.engine.pools.get(&key) {
             tally.add(&key, self.engine.rows(pool));
         } else {
             let table = if scope == Scope::Group { &scopes.groups } else { &scopes.accounts };
-            let limits = table.limits_of(&names);
+            let limits = key.granted(self.engine.rules(), table.limits_of(&names));
             let bounded = limits.iter().filter(|(_, bound)| bound.binds());
             let idle = |(limit, bound)| row::idle(&key, Some(names[0].clone()), limit, bound);
             tally.add(&key, bounded.map(idle));
@@ -160,11 +157,11 @@ impl Reporter<'_> {
         Ok(())
     }
 
-    fn pools_of_interest(&self, tally: &mut Tally, cursor: &Cursor<PoolKey>) {
+    pub(super) fn pools_of_interest(&self, tally: &mut Tally, cursor: &Cursor<PoolKey>) {
         let (pools, next) = cursor.next(self.engine.pools.all());
         tally.cost.steps += BATCH / 4;
         for (key, pool) in pools {
-            if self.engine.is_of_interest(pool) && tally.found.sight.covers(&self.viewer, key) {
+            if self.engine.is_of_interest(pool) && self.sees_pool(tally, key) {
                 tally.add(key, self.engine.rows(pool));
             }
         }
@@ -173,11 +170,16 @@ impl Reporter<'_> {
 }
 
 impl Tally {
-    pub fn into_usage(self) -> Usage {
+    pub fn into_usage(mut self) -> Usage {
+        self.add_members_to_rows();
+        let shown: Option<Set<_>> = self.holders.take().map(|asked| {
+            asked.into_iter().chain(self.found.rows.keys().filter_map(PoolKey::holder)).collect()
+        });
+        let grants = self.grants(|holder| shown.as_ref().is_none_or(|it| it.contains(holder)));
         let mut limits: Vec<Row> = self.found.rows.into_values().flatten().collect();
         limits.sort_by_cached_key(order);
-        let (on_limit, policy_fault) = (self.policy.on_limit, self.policy_fault);
-        Usage { on_limit, policy_fault, limits, closed: self.found.closed }
+        let (on_limit, policy_fault) = (self.rules.policy().on_limit, self.policy_fault);
+        Usage { on_limit, policy_fault, limits, closed: self.found.closed, grants }
     }
 }
 

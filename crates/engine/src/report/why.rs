@@ -1,13 +1,21 @@
 //! Why a job waits.
 
 use quota_policy::Set;
+use quota_policy::limit::Limit;
 use quota_protocol::JobId;
-use quota_protocol::answer::{InTheWay, Obstacle, Why, number};
+use quota_protocol::answer::{InTheWay, Obstacle, Unforeseeable, Why, number};
+use quota_protocol::query::Asked;
+use quota_protocol::token::Token;
 
+use super::contest::Entrant;
+use super::job_list::seconds_left;
 use super::reporter::Reporter;
+use super::tally::{Tally, Task};
+use super::tasks::GLANCES;
 use crate::counter::Load;
 use crate::job::{State, TimeLeft};
 use crate::judge::best;
+use crate::queue::Queue;
 use crate::verdict::{Breach, Verdict};
 
 const OBSTACLES_LISTED: usize = 20;
@@ -15,15 +23,70 @@ const JOBS_LISTED: usize = 10;
 /// Under `PrivateData` most jobs are hidden, and the search for the viewer's own stops here.
 /// The obstacles share it.
 const JOBS_SEARCHED: usize = 2000;
+/// Only so many of the jobs in one query are told which jobs are in their way, and which ahead.
+const WITH_LISTS: usize = 20;
 
 impl Reporter<'_> {
-    /// `None` for a job that is not pending, or that is hidden.
+    /// All at once, for a caller who shares the engine with nobody.
     pub fn why(&mut self, id: JobId) -> Option<Why> {
+        self.finish(self.start_why(vec![Asked::job(id)])).ok()?.into_whys().pop()?
+    }
+
+    pub fn start_why(&self, jobs: Vec<Asked>) -> Tally {
+        Tally::new(self, jobs.into_iter().map(Task::Why).chain([Task::Contest]).collect())
+    }
+
+    pub(super) fn add_why(&mut self, tally: &mut Tally, Asked(id, task): Asked) {
+        let index = tally.found.whys.len();
+        let lists_jobs = index < WITH_LISTS;
+        let mut why = self.verdict_on(id, if lists_jobs { JOBS_SEARCHED } else { 0 });
+        let engine = &*self.engine;
+        if let Some((why, &(queue, job))) = why.as_mut().zip(engine.pending.get(&id)) {
+            let queue = &engine.queues[queue];
+            let owner = &queue.shape[0].owner;
+            tally.cost.steps += queue.choices.len();
+            tally.cost.add_row(&why.verdict);
+            for obstacle in &why.obstacles {
+                tally.cost.add_limit(&obstacle.row);
+                tally.cost.steps +=
+                    if lists_jobs { JOBS_SEARCHED / GLANCES / OBSTACLES_LISTED } else { 0 };
+            }
+            let is_waiting = matches!(job.state, State::Ready | State::Blocked(_)) && !why.never;
+            if is_waiting && engine.enforces() && self.viewer.sees_usage_of(owner) {
+                why.no_latest_start = self.unforeseeable(queue, job.state);
+                let last = job.tasks.saturating_sub(1);
+                let tasks = task.map_or((0, last), |task| (task.min(last), task.min(last)));
+                let (rank, user) = (job.rank, engine.pools.user_name(owner.uid));
+                let entrant = Entrant { index, rank, user, tasks, lists_jobs, lines: Vec::new() };
+                tally.found.contest.enter(engine, queue, entrant, &mut tally.cost);
+            }
+        }
+        tally.found.whys.push(why);
+    }
+
+    fn unforeseeable(&self, queue: &Queue, state: State) -> Option<Unforeseeable> {
+        let counters = &self.engine.pools.counters;
+        let must_borrow = queue.choices.iter().filter(|it| it.refusal().is_none()).all(|choice| {
+            let mut binding =
+                choice.needs.iter().filter(|it| counters[it.counter].binds_at_start());
+            binding.any(|need| need.amount > counters[need.counter].lowest_bound())
+        });
+        match state {
+            State::Blocked(Token::Limit { limit, .. }) if limit == Limit::Queued.token() => {
+                Some(Unforeseeable::Queued)
+            }
+            _ => must_borrow.then_some(Unforeseeable::NeedsSpareRoom),
+        }
+    }
+
+    /// `None` for a job that is not pending, or that is hidden.
+    fn verdict_on(&mut self, id: JobId, searched: usize) -> Option<Why> {
         let &(queue, job) = self.engine.pending.get(&id)?;
-        let owner = self.engine.queues[queue].shape.first()?.owner.uid;
+        let owner = &self.engine.queues[queue].shape.first()?.owner;
         if !self.viewer.sees_jobs_of(owner) {
             return None;
         }
+        let sees_usage = self.viewer.sees_usage_of(owner);
         self.engine.bring_up_to_date(queue);
         let (engine, judgements) = (&*self.engine, self.engine.judge_queue(queue));
         let mut breaches: Vec<_> = (judgements.iter())
@@ -49,7 +112,7 @@ impl Reporter<'_> {
             never: matches!(verdict, Verdict::Never(_)),
             ..Why::default()
         };
-        if self.may_see_user(owner).is_err() {
+        if !sees_usage {
             why.verdict = engine.token(&verdict).map(|token| token.to_string());
             return Some(why);
         }
@@ -57,7 +120,7 @@ impl Reporter<'_> {
         let mut seen = Set::default();
         breaches.retain(|breach| !verdict.admits() && seen.insert(breach.counter));
         breaches.truncate(OBSTACLES_LISTED);
-        let obstacle = |breach| self.obstacle(breach, JOBS_SEARCHED / breaches.len());
+        let obstacle = |breach| self.obstacle(breach, searched / breaches.len());
         why.obstacles = breaches.iter().map(obstacle).collect();
         Some(why)
     }
@@ -70,24 +133,19 @@ impl Reporter<'_> {
         let excess = (breach.used + u128::from(breach.asked)).saturating_sub(bound.into());
         let in_the_way = |(job, load): (JobId, &Load)| {
             let given = engine.allocations(job).first()?;
-            self.viewer.sees_jobs_of(given.owner.uid).then(|| InTheWay {
+            self.viewer.sees_jobs_of(&given.owner).then(|| InTheWay {
                 job,
                 array: given.array,
                 user: engine.pools.user_name(given.owner.uid),
                 running: !matches!(given.time_left, TimeLeft::Suspended(_)),
                 uses: number(counter.limit, load.at(engine.now)),
-                seconds_left: match given.time_left {
-                    TimeLeft::Unlimited(_) => None,
-                    left => Some(left.seconds(engine.now)),
-                },
+                seconds_left: seconds_left(engine, given.time_left),
             })
         };
         let jobs: Vec<_> =
             counter.loads().take(searched).filter_map(in_the_way).take(JOBS_LISTED).collect();
         let is_visible = |id: &JobId| {
-            engine
-                .pending(*id)
-                .is_some_and(|(shape, _)| self.viewer.sees_jobs_of(shape[0].owner.uid))
+            engine.pending(*id).is_some_and(|(shape, _)| self.viewer.sees_jobs_of(&shape[0].owner))
         };
         Obstacle {
             row: engine.row(breach.counter),
@@ -99,5 +157,13 @@ impl Reporter<'_> {
             more_jobs: counter.loads().nth(jobs.len()).is_some(),
             jobs,
         }
+    }
+}
+
+impl Tally {
+    /// One for each job that was asked about: `None` if it is not pending, or is hidden.
+    pub fn into_whys(mut self) -> Vec<Option<Why>> {
+        self.found.contest.decide(self.now, &mut self.found.whys);
+        self.found.whys
     }
 }

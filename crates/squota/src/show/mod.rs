@@ -1,22 +1,25 @@
 //! Reports for people.
 
 mod diff;
+mod grants;
 mod rules;
 mod usage;
 mod why;
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use anstyle::Style;
 use quota_policy::limit::{Limit, Scope, Unit};
-use quota_protocol::answer::Row;
+use quota_protocol::answer::{Row, SoftHard};
 use quota_protocol::plain;
 use serde_json::Number;
 
 pub use diff::{diff, lockout};
+pub use grants::{grant, granted, grants};
 pub use rules::rules;
 pub use usage::usage;
-pub use why::why;
+pub use why::{why, whys};
 
 const WIDTH: usize = 80;
 const BOLD: Style = Style::new().bold();
@@ -36,7 +39,7 @@ pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
 }
 
 /// In the largest unit that it fills, to one decimal.
-fn amount(limit: Limit, number: &Number) -> String {
+pub fn amount(limit: Limit, number: &Number) -> String {
     let value = number.as_f64().unwrap_or_default();
     let units: &[(f64, &str)] = match limit.unit() {
         Unit::Mebibytes => &[(1_048_576.0, "T"), (1024.0, "G"), (1.0, "M")],
@@ -54,13 +57,47 @@ fn amount(limit: Limit, number: &Number) -> String {
 }
 
 /// Whose limit a row is, and where.
-fn holder(row: &Row) -> String {
+pub fn holder(row: &Row) -> String {
     let who = match (&row.name, row.scope) {
         (Some(name), scope) => format!("{} {}", scope.key(), plain(name)),
         (None, Scope::Job) => "any one job".to_owned(),
         (None, _) => "all users together".to_owned(),
     };
     row.area().map_or(who.clone(), |area| format!("{who} in {area}"))
+}
+
+/// As a command line takes them: `gpus=4 jobs=2,8`.
+pub fn limits(limits: &BTreeMap<Limit, SoftHard>) -> String {
+    let words = limits.iter().map(|(&limit, SoftHard { soft, hard })| {
+        let hard = hard.as_ref().map_or("unlimited".to_owned(), |hard| amount(limit, hard));
+        let soft = soft.as_ref().map_or(String::new(), |soft| amount(limit, soft) + ",");
+        format!("{}={soft}{hard}", limit.key())
+    });
+    words.collect::<Vec<_>>().join(" ")
+}
+
+/// As `squeue` shows a time.
+pub fn clock(seconds: u64) -> String {
+    match [seconds / 86_400, seconds / 3600 % 24, seconds / 60 % 60, seconds % 60] {
+        [0, 0, m, s] => format!("{m}:{s:02}"),
+        [0, h, m, s] => format!("{h}:{m:02}:{s:02}"),
+        [d, h, m, s] => format!("{d}-{h:02}:{m:02}:{s:02}"),
+    }
+}
+
+/// A table with a line for each row, however long.
+fn columns<const N: usize>(
+    heading: Option<[&str; N]>,
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
+    let rows: Vec<_> = heading.map(|it| it.map(str::to_owned)).into_iter().chain(rows).collect();
+    let widest = |at: usize| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(|at| widest(at).min(WIDTH / 2));
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:<width$}  "));
+        cells.collect::<String>().trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
 }
 
 /// A paragraph that fits the screen.

@@ -1,8 +1,8 @@
 //! The table of rules.
 
-use quota_protocol::answer::{RuleKind, RuleRow, SoftHard};
+use quota_protocol::answer::{RuleKind, RuleRow};
 
-use super::{WIDTH, amount};
+use super::{WIDTH, limits};
 
 pub fn rules(rules: &[RuleRow], header: bool) -> String {
     let heading = header.then(|| ["PARTITION", "USERS", "FROM", "LIMITS"].map(str::to_owned));
@@ -28,16 +28,11 @@ pub fn rules(rules: &[RuleRow], header: bool) -> String {
 }
 
 fn cells(rule: &RuleRow) -> [String; 4] {
-    let limits = rule.limits.iter().map(|(&limit, SoftHard { soft, hard })| {
-        let hard = hard.as_ref().map_or("unlimited".to_owned(), |hard| amount(limit, hard));
-        let soft = soft.as_ref().map_or(String::new(), |soft| amount(limit, soft) + ",");
-        format!("{}={soft}{hard}", limit.key())
-    });
     let (source, limits) = match (rule.kind, &rule.source) {
         (RuleKind::Closed, _) => ("no rule", "cannot use it".to_owned()),
         (_, None) => ("automatic", "none".to_owned()),
         (_, Some(source)) if rule.limits.is_empty() => (source.as_str(), "none".to_owned()),
-        (_, Some(source)) => (source.as_str(), limits.collect::<Vec<_>>().join(" ")),
+        (_, Some(source)) => (source.as_str(), limits(&rule.limits)),
     };
     [rule.partition.clone(), rule.users.join(", "), source.to_owned(), limits]
 }

@@ -2,9 +2,11 @@
 
 use anstyle::AnsiColor;
 use quota_policy::policy::OnLimit;
-use quota_protocol::answer::{Row, Usage};
+use quota_protocol::answer::{Member, Row, Usage};
+use quota_protocol::plain;
 use serde_json::Number;
 
+use super::grants::footnote;
 use super::{BOLD, amount, holder, wrap};
 
 const BAR: usize = 10;
@@ -14,13 +16,19 @@ pub fn usage(usage: &Usage, header: bool) -> String {
     if usage.limits.is_empty() {
         text += "No limits apply.\n";
     } else if header {
-        text += &line("LIMIT", ["USED", "SOFT", "HARD", "HELD"], &" ".repeat(BAR + 2), "FROM");
+        text += &line(
+            "LIMIT",
+            ["USED", "SOFT", "HARD", "HELD", "PENDING"],
+            &" ".repeat(BAR + 2),
+            "FROM",
+        );
     }
-    for pool in usage.limits.chunk_by(|a, b| holder(a) == holder(b)) {
+    for pool in usage.limits.chunk_by(|a, b| pool_of(a) == pool_of(b)) {
         text += &format!("{BOLD}{}{BOLD:#}\n", holder(&pool[0]));
         text.extend(pool.iter().map(row));
         text.extend(pool[0].note.iter().map(|note| wrap(note, "  ")));
     }
+    text.extend(usage.grants.iter().map(footnote));
     for closed in usage.closed.chunk_by(|a, b| a.user == b.user) {
         let names: Vec<_> = closed.iter().map(|closed| closed.partition.as_str()).collect();
         text += &wrap(&format!("No rule lets {} use: {}", closed[0].user, names.join(", ")), "");
@@ -34,17 +42,40 @@ pub fn usage(usage: &Usage, header: bool) -> String {
     text
 }
 
-fn line(limit: &str, [used, soft, hard, held]: [&str; 4], bar: &str, source: &str) -> String {
-    format!("{limit:<13} {used:>8} {soft:>8} {hard:>8} {held:>7}  {bar}  {source}\n")
+fn pool_of(row: &Row) -> impl PartialEq {
+    (row.scope, &row.name, &row.partition, &row.qos, &row.subset)
+}
+
+fn line(
+    limit: &str,
+    [used, soft, hard, held, pending]: [&str; 5],
+    bar: &str,
+    source: &str,
+) -> String {
+    format!("{limit:<13} {used:>6} {soft:>6} {hard:>6} {held:>6} {pending:>7}  {bar}  {source}\n")
 }
 
 fn row(row: &Row) -> String {
     let adds_up = row.limit.adds_up(row.scope);
-    let held = Some(&row.held).filter(|held| held.as_f64() != Some(0.0));
-    let cells = [adds_up.then_some(&row.used), row.soft.as_ref(), row.hard.as_ref(), held];
-    let cells = cells.map(|cell| cell.map_or("-".to_owned(), |cell| amount(row.limit, cell)));
+    let line = |name: String, cells: [Option<&Number>; 5], bar: &str, source| {
+        let cells = cells.map(|cell| cell.map_or("-".to_owned(), |cell| amount(row.limit, cell)));
+        line(&name, cells.each_ref().map(String::as_str), bar, source)
+    };
+    let (used, soft, hard) = (adds_up.then_some(&row.used), row.soft.as_ref(), row.hard.as_ref());
+    let cells = [used, soft, hard, unless_zero(&row.held), unless_zero(&row.pending)];
     let bar = if adds_up { bar(row) } else { " ".repeat(BAR + 2) };
-    line(&format!("  {}", row.limit.key()), cells.each_ref().map(String::as_str), &bar, &row.source)
+    let mut text = line(format!("  {}", row.limit.key()), cells, &bar, &row.source);
+    for Member { user, used, pending, held, .. } in row.members.iter().flatten() {
+        let name = format!("    {}", user.as_deref().map_or("(others)".to_owned(), plain));
+        let cells = [Some(used), None, None, unless_zero(held), unless_zero(pending)];
+        text += line(name, cells, "", "").trim_end();
+        text += "\n";
+    }
+    text
+}
+
+fn unless_zero(number: &Number) -> Option<&Number> {
+    Some(number).filter(|it| it.as_f64() != Some(0.0))
 }
 
 /// Usage against the hard limit. What is borrowed past the soft one is drawn as `+`.
