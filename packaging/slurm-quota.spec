@@ -40,6 +40,7 @@ install -D -m 644 %{checkout}/LICENSE %{buildroot}%{_datadir}/licenses/%{name}-c
 %{plugin_dir}/spank_quota.so
 %{_mandir}/man1/*
 %{_mandir}/man5/*
+%{_datadir}/%{name}
 %{_datadir}/bash-completion/completions/squota
 %{_datadir}/fish/vendor_completions.d/squota.fish
 %{_datadir}/zsh/site-functions/_squota

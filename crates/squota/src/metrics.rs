@@ -1,6 +1,7 @@
 //! `squota metrics`: Prometheus's text format, which is what node_exporter's textfile collector reads.
 
 use std::fmt::Display;
+use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
 use quota_policy::limit::Limit;
@@ -20,8 +21,11 @@ fn render(metrics: &Metrics) -> String {
     let mut text = Exposition::default();
     let activity = &metrics.activity;
     type Cell = fn(&Row) -> Option<&Number>;
-    let columns: [(_, _, Cell); 4] = [
+    let columns: [(_, _, Cell); 5] = [
         ("usage", "What active jobs use of a limit", |row| Some(&row.used)),
+        ("pending_usage", "What jobs that are ready to run ask of a limit", |row| {
+            Some(&row.pending)
+        }),
         ("held_usage", "What held jobs ask of a limit", |row| Some(&row.held)),
         ("soft_limit", "The soft limit", |row| row.soft.as_ref()),
         ("hard_limit", "The hard limit", |row| row.hard.as_ref()),
@@ -39,6 +43,10 @@ fn render(metrics: &Metrics) -> String {
     text.family("jobs", "gauge", "Unfinished job records, by state");
     for (state, count) in &metrics.jobs {
         text.sample("jobs", &format!("{{state=\"{state}\"}}"), count);
+    }
+    text.family("held_jobs", "gauge", "Blocked jobs and array tasks, by their reason in squeue");
+    for (reason, count) in &metrics.held_by_reason {
+        text.sample("held_jobs", &format!("{{reason=\"{reason}\"}}"), count);
     }
     text.family("on_limit", "gauge", "1 for the mode in force");
     for mode in [OnLimit::Reject, OnLimit::Hold, OnLimit::Audit] {
@@ -60,6 +68,23 @@ fn render(metrics: &Metrics) -> String {
             "1 while the file on disk is not in force",
             flag(metrics.policy_fault.is_some()),
         ),
+        (
+            "attached",
+            "0 while the plugin cannot attach, and refuses every job",
+            flag(activity.attach_fault.is_none()),
+        ),
+        (
+            // A collector goes on serving an old file as if it were new.
+            "collected_timestamp_seconds",
+            "When these figures were collected",
+            UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as f64,
+        ),
+        (
+            "grants_faulty",
+            "1 while the grants cannot be read or saved",
+            flag(metrics.grants_fault.is_some()),
+        ),
+        ("grants", "Grants in force", metrics.grants as f64),
         ("rules", "Partition rules in force", metrics.rules as f64),
         ("ready_seconds", "Time to count every job after the last start", activity.ready_seconds),
         ("reload_seconds", "Time to put the last policy in force", activity.reload_seconds),

@@ -1,4 +1,4 @@
-//! Our RPMs beside stand-ins for Slurm's, in a package database of the test's own.
+//! What is installed, and our RPMs beside stand-ins for Slurm's in a package database of the test's own.
 
 use super::{assert_says, shell, stand_ins};
 
@@ -52,6 +52,8 @@ fn the_rpms_depend_on_whichever_packages_have_slurm() {
         "unmet: []",
     );
     assert_says(run("rpm -qp --requires $T/ours/slurm-quota-1*"), true, "libc.so.6(GLIBC_");
+    let monitoring = "/usr/share/slurm-quota/alerts.yml\n/usr/share/slurm-quota/dashboard.json\n";
+    assert_says(run("rpm -qpl $T/ours/slurm-quota-client-*"), true, monitoring);
 
     let upgrade = "rpm -U --justdb --nodeps $T/ours/*; slurm 24.11.6; unmet $T/24.11.6/*/*";
     assert_says(
@@ -72,4 +74,18 @@ fn the_rpms_for_a_slurm_that_was_built_by_hand_install_without_one() {
     let outcome = shell(scratch.path(), &format!("{OPENHPC}ours; unmet $T/ours/*"));
     assert_says(outcome.clone(), true, "this Slurm is not from an RPM");
     assert_says(outcome, true, "unmet: []");
+}
+
+#[test]
+fn the_files_for_monitoring_are_installed_and_uninstalling_leaves_no_file() {
+    let scratch = stand_ins();
+    let run = |line: &str| shell(scratch.path(), line);
+    let install =
+        "SLURM_PREFIX=$T/opt QUOTA_BUILD_DIR=$T/release DESTDIR=$T/root packaging/install";
+    let compare = "diff -x '*.test.yml' monitoring $T/root/usr/local/share/slurm-quota";
+    let link = "ln -f $T/release/{lib,}spank_quota.so";
+    assert_says(run(&format!("{link}; {install} client; {compare}")), true, "alerts.yml");
+
+    let left = "echo \"left: [$(find $T/root -type f -o -name slurm-quota)]\"";
+    assert_says(run(&format!("{install} uninstall; {left}")), true, "left: []");
 }
