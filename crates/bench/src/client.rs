@@ -20,6 +20,11 @@ pub struct Batch {
     pub script: String,
     pub cpus: u32,
     pub minutes: u32,
+    /// How many different time limits the jobs have, from `minutes` up.
+    pub time_limits: usize,
+    pub account: String,
+    /// As for `--array`, or empty.
+    pub array: String,
     /// Begins tomorrow. Such a job counts only as `submitted`.
     pub deferred: bool,
     /// As with `--on-limit=hold`.
@@ -38,6 +43,9 @@ impl Batch {
             script: "#!/bin/sh\nexec sleep 1d\n".into(),
             cpus: 1,
             minutes: 60,
+            time_limits: 1,
+            account: "lab".into(),
+            array: String::new(),
             deferred: false,
             choose_hold: false,
         }
@@ -128,6 +136,8 @@ unsafe extern "C" {
         gid: u32,
         partition: *const c_char,
         script: *const c_char,
+        account: *const c_char,
+        array: *const c_char,
         cpus: u32,
         minutes: u32,
         deferred: bool,
@@ -149,15 +159,30 @@ pub fn serve() -> Result<()> {
 
 fn submit(batch: Batch) -> Result<Tally> {
     let Batch { cpus, minutes, deferred, choose_hold, .. } = batch;
-    let (partition, script) = (CString::new(batch.partition)?, CString::new(batch.script)?);
-    let (partition, script) = (partition.as_ptr(), script.as_ptr());
+    let [partition, script, account, array] =
+        [batch.partition, batch.script, batch.account, batch.array].map(CString::new);
+    let texts = [partition?, script?, account?, array?];
+    let [partition, script, account, array] = texts.each_ref().map(|text| text.as_ptr());
     let mut tally = Tally::default();
     let start = Instant::now();
-    for &(uid, gid) in batch.owners.iter().cycle().take(batch.count) {
+    for (index, &(uid, gid)) in batch.owners.iter().cycle().take(batch.count).enumerate() {
+        let minutes = minutes + (index % batch.time_limits) as u32;
         let (mut id, call) = (0, Instant::now());
-        // SAFETY: both strings outlive the call, which only reads them.
+        // SAFETY: the strings outlive the call, which only reads them.
         let outcome = unsafe {
-            bench_submit(uid, gid, partition, script, cpus, minutes, deferred, choose_hold, &mut id)
+            bench_submit(
+                uid,
+                gid,
+                partition,
+                script,
+                account,
+                array,
+                cpus,
+                minutes,
+                deferred,
+                choose_hold,
+                &mut id,
+            )
         };
         let error = nix::errno::Errno::last_raw();
         tally.seconds.push(call.elapsed().as_secs_f64());

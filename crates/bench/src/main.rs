@@ -35,8 +35,10 @@ enum Section {
     Memory,
     /// Array updates, heterogeneous jobs, partition lists and many nodes
     Shapes,
-    /// A submission and a start with 200 subsets and many rules, beside one rule
-    Subsets,
+    /// Time inside each hook as jobs run through a limit: many shapes, subsets and accounts
+    Starts,
+    /// An idle controller with many arrays waiting, beside plain Slurm
+    Arrays,
     /// `squota replay` on a long history
     History,
     /// Each page of `squota web` with many users, rules and jobs
@@ -100,11 +102,12 @@ impl Bench {
             Section::Scheduler => sections::scheduling::cycles(self),
             Section::Memory => sections::memory::per_job(self),
             Section::Shapes => sections::shapes::run(self),
-            Section::Subsets => sections::subsets::run(self),
+            Section::Starts => sections::starts::run(self),
+            Section::Arrays => sections::arrays::run(self),
             Section::History => sections::history::run(self),
             Section::Web => sections::web::run(self),
             Section::Endurance => sections::memory::endurance(self),
-            Section::Trace => sections::replay::run(&self.options),
+            Section::Trace => sections::trace::run(&self.options),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use quota_sandbox::Cluster;
 
 /// One reading of `squota metrics`.
@@ -19,12 +19,9 @@ impl Metrics {
         Ok(value.with_context(|| format!("`squota metrics` has no {series}"))?.parse()?)
     }
 
-    pub fn hook_seconds(&self, quantile: f64) -> Result<f64> {
-        self.get(&format!("slurm_quota_hook_seconds{{quantile=\"{quantile}\"}}"))
-    }
-
-    pub fn lock_seconds(&self, quantile: f64) -> Result<f64> {
-        self.get(&format!("slurm_quota_lock_seconds{{quantile=\"{quantile}\"}}"))
+    /// Of one of the summaries: `hook`, `start`, `end` or `lock`.
+    pub fn seconds(&self, summary: &str, quantile: f64) -> Result<f64> {
+        self.get(&format!("slurm_quota_{summary}_seconds{{quantile=\"{quantile}\"}}"))
     }
 
     pub fn longest_lock_seconds(&self) -> Result<f64> {
@@ -51,15 +48,18 @@ pub fn resident_bytes(cluster: &Cluster) -> Result<f64> {
     Ok(number_after(&status, "RssAnon:")? * 1024.0)
 }
 
-/// The CPU time so far of slurmctld's thread of this name.
-pub fn thread_cpu_seconds(cluster: &Cluster, name: &str) -> Result<f64> {
-    let threads = fs::read_dir(format!("/proc/{}/task", cluster.controller().pid()))?;
-    let thread = threads
-        .flatten()
-        .map(|thread| thread.path())
-        .find(|path| fs::read_to_string(path.join("comm")).is_ok_and(|comm| comm.trim() == name))
-        .with_context(|| format!("slurmctld has no thread {name}"))?;
-    Ok(number_after(&fs::read_to_string(thread.join("schedstat"))?, "")? / 1e9)
+/// The CPU time so far of slurmctld's lasting threads, or of the one with this name.
+pub fn cpu_seconds(cluster: &Cluster, name: Option<&str>) -> Result<f64> {
+    let mut nanos = Vec::new();
+    for thread in fs::read_dir(format!("/proc/{}/task", cluster.controller().pid()))?.flatten() {
+        // A thread may end at any moment.
+        let read = |file| fs::read_to_string(thread.path().join(file)).unwrap_or_default();
+        if name.is_none_or(|name| read("comm").trim() == name) {
+            nanos.extend(number_after(&read("schedstat"), ""));
+        }
+    }
+    ensure!(!nanos.is_empty(), "slurmctld has no thread {name:?}");
+    Ok(nanos.iter().sum::<f64>() / 1e9)
 }
 
 /// The mean main and backfill cycles since `sdiag --reset`, in seconds; 0 if none ran.

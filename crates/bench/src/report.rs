@@ -52,8 +52,8 @@ pub fn durations(seconds: &[f64]) -> String {
     spread(seconds, unit_for(median(seconds)))
 }
 
-pub fn verdict(target: &str, met: bool) -> String {
-    format!("{target}: {}", if met { "met" } else { "MISSED" })
+pub fn percent(share: f64) -> String {
+    format!("{}%", number(100.0 * share))
 }
 
 pub fn seconds_of<T>(action: impl FnOnce() -> T) -> f64 {

@@ -14,6 +14,7 @@ use crate::probes::held_jobs;
 /// How many users own the queue, in equal shares.
 pub const OWNERS: usize = 200;
 pub const LONG_WAIT: Duration = Duration::from_secs(600);
+pub const EAGER: &str = "SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1";
 
 /// `u0`, `u1`... The even ones are in the group `even`, the rest in `odd`.
 pub fn users(count: usize) -> Vec<String> {

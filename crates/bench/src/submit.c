@@ -12,8 +12,9 @@ void bench_init(void)
 	slurm_init(NULL);
 }
 
-int bench_submit(uint32_t uid, uint32_t gid, char *partition, char *script, uint32_t cpus,
-		 uint32_t minutes, bool deferred, bool choose_hold, uint32_t *job_id)
+int bench_submit(uint32_t uid, uint32_t gid, char *partition, char *script, char *account,
+		 char *array, uint32_t cpus, uint32_t minutes, bool deferred, bool choose_hold,
+		 uint32_t *job_id)
 {
 	char *environment[] = { "PATH=/usr/bin:/bin", NULL };
 	char *hold[] = { "_SLURM_SPANK_OPTION_quota_on_limit=hold", NULL };
@@ -24,7 +25,8 @@ int bench_submit(uint32_t uid, uint32_t gid, char *partition, char *script, uint
 	job.name = "bench";
 	job.user_id = uid;
 	job.group_id = gid;
-	job.account = "lab";
+	job.account = account;
+	job.array_inx = *array ? array : NULL;
 	job.partition = partition;
 	job.script = script;
 	job.min_cpus = job.num_tasks = cpus;

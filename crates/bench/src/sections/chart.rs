@@ -2,11 +2,11 @@
 
 use crate::report::number;
 
-const COLOURS: [&str; 3] = ["#9aa0a6", "#e69f00", "#0072b2"];
+const COLOURS: [&str; 4] = ["#9aa0a6", "#e69f00", "#56b4e9", "#0072b2"];
 const LABELS_WIDTH: usize = 190;
 const PANEL_WIDTH: usize = 300;
 const LONGEST_BAR: f64 = 235.0;
-const ROW_HEIGHT: usize = 112;
+const ROW_HEIGHT: usize = 135;
 const BAR_PITCH: usize = 23;
 const TOP: usize = 84;
 

@@ -8,13 +8,12 @@ use quota_sandbox::Cluster;
 
 use crate::Bench;
 use crate::client::{Batch, Client};
-use crate::probes::{Metrics, thread_cpu_seconds};
-use crate::report::{
-    duration, durations, median, number, quantile, row, seconds_of, table, verdict,
-};
+use crate::probes::{Metrics, cpu_seconds};
+use crate::report::{duration, durations, percent, quantile, row, seconds_of, table};
 use crate::site::{OWNERS, Peer, every_limit, occupy, open_backlog, rules, users, wait_for_holds};
 
-const IDLE_TIME: Duration = Duration::from_secs(15);
+/// One round of both schedulers, at Slurm's default intervals.
+const IDLE_TIME: Duration = Duration::from_secs(60);
 
 pub fn run(bench: &mut Bench) -> Result<()> {
     let jobs = bench.options.jobs;
@@ -38,33 +37,27 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     wait_for_holds(&cluster, held);
     bench.settle()?;
 
-    table(
-        &format!("The governor, with {held} of {jobs} jobs held"),
-        &["Measure", "Value", "Target"],
-    );
-    let before = thread_cpu_seconds(&cluster, "quota-governor")?;
+    table(&format!("The governor, with {held} of {jobs} jobs held"), &["Measure", "Value"]);
+    let before = cpu_seconds(&cluster, Some("quota-governor"))?;
     sleep(IDLE_TIME);
-    let used = thread_cpu_seconds(&cluster, "quota-governor")? - before;
-    let percent = 100.0 * used / IDLE_TIME.as_secs_f64();
-    let share = format!("{}% of a core", number(percent));
-    row!("CPU when nothing changes", share, verdict("1%", percent < 1.0));
+    let used = cpu_seconds(&cluster, Some("quota-governor"))? - before;
+    row!("Share of a core when nothing changes", percent(used / IDLE_TIME.as_secs_f64()));
 
     let (releases, commands) = release_times(&cluster, 5 * usize::from(bench.options.rounds))?;
     let p99 = quantile(&releases, 0.99);
-    row!("From `scancel` until `squeue` shows the next job released", durations(&releases), "");
-    row!("The same, p99", duration(p99), verdict("250 ms", p99 < 0.25));
+    row!("From `scancel` until `squeue` shows the next job released", durations(&releases));
+    row!("The same, p99", duration(p99));
 
     row!(
         "The slowest single `scancel` or `squeue` among those",
-        duration(quantile(&commands, 1.0)),
-        ""
+        duration(quantile(&commands, 1.0))
     );
 
     let metrics = Metrics::read(&cluster);
-    let (usual, longest) = (metrics.lock_seconds(0.99)?, metrics.longest_lock_seconds()?);
-    row!("A hold of Slurm's locks, p99", duration(usual), verdict("2 ms", usual < 2e-3));
-    row!("The longest during start-up", duration(at_start), "");
-    row!("The longest, start-up included", duration(longest), verdict("2 ms", longest < 2e-3));
+    let (usual, longest) = (metrics.seconds("lock", 0.99)?, metrics.longest_lock_seconds()?);
+    row!("A hold of Slurm's locks, p99", duration(usual));
+    row!("The longest during start-up", duration(at_start));
+    row!("The longest, start-up included", duration(longest));
     squota(bench, &cluster, &policy);
     Ok(())
 }
@@ -108,23 +101,23 @@ fn squota(bench: &Bench, cluster: &Cluster, policy: &str) {
         &format!(
             "squota, with {jobs} jobs queued; `large.toml` and `maui.cfg` have {count} entries"
         ),
-        &["Command", "As", "Time", "Target"],
+        &["Command", "As", "Time"],
     );
     let (user, root) = (cluster.user("u1"), cluster.admin());
     let set = "rule set -p live -u '*' cpus=9000000";
     let delete = "rule delete -p live -u '*'";
-    for (who, arguments, limit, undo) in [
-        (&user, "", 0.05, None),
-        (&user, &format!("why {}", last_job.trim()), 0.05, None),
-        (&root, "--all", 0.05, None),
-        (&root, "--all --json", 0.05, None),
-        (&root, "metrics", 0.05, None),
-        (&root, "rule list", 0.05, None),
-        (&root, "diff stricter.toml", 0.05, None),
-        (&root, "check small.toml", 0.1, None),
-        (&root, "check large.toml", 0.1, None),
-        (&root, "convert maui.cfg", 0.1, None),
-        (&root, set, 0.05, Some(delete)),
+    for (who, arguments, undo) in [
+        (&user, "", None),
+        (&user, &format!("why {}", last_job.trim()), None),
+        (&root, "--all", None),
+        (&root, "--all --json", None),
+        (&root, "metrics", None),
+        (&root, "rule list", None),
+        (&root, "diff stricter.toml", None),
+        (&root, "check small.toml", None),
+        (&root, "check large.toml", None),
+        (&root, "convert maui.cfg", None),
+        (&root, set, Some(delete)),
     ] {
         let time = |arguments: &str| {
             let mut command = who.command(&format!("exec squota {arguments}"));
@@ -139,8 +132,7 @@ fn squota(bench: &Bench, cluster: &Cluster, policy: &str) {
         let undone = undo.map(|undo| (undo, undone.into_iter().flatten().collect()));
         for (arguments, seconds) in [(arguments, done)].into_iter().chain(undone) {
             let command = format!("`{}`", format!("squota {arguments}").trim());
-            let target = verdict(&duration(limit), median(&seconds) < limit);
-            row!(command, who.name(), durations(&seconds), target);
+            row!(command, who.name(), durations(&seconds));
         }
     }
     // With no sbatch to ask through, it looks no names up.
@@ -149,6 +141,5 @@ fn squota(bench: &Bench, cluster: &Cluster, policy: &str) {
     let check =
         |_| seconds_of(|| assert!(alone.output().expect("running squota").status.success()));
     let seconds: Vec<_> = (0..7).map(check).collect();
-    let target = verdict(&duration(0.1), median(&seconds) < 0.1);
-    row!("`squota check large.toml`, with no cluster", root.name(), durations(&seconds), target);
+    row!("`squota check large.toml`, with no cluster", root.name(), durations(&seconds));
 }

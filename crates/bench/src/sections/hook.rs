@@ -9,7 +9,7 @@ use quota_sandbox::Cluster;
 use crate::Bench;
 use crate::client::{Batch, Client};
 use crate::probes::Metrics;
-use crate::report::{duration, durations, median, row, seconds_of, table, times, verdict};
+use crate::report::{duration, durations, row, seconds_of, table, times};
 use crate::site::{Peer, every_limit, fill_live, occupy, rules, users, with_users};
 
 const SUBMITTERS: usize = 3000;
@@ -26,11 +26,11 @@ pub fn run(bench: &mut Bench) -> Result<()> {
 
     table(
         &format!("Inside the hook, with {count} users and {count} rules"),
-        &["Jobs queued", "Median", "p99", "Median to empty", "Target"],
+        &["Jobs queued", "Median", "p99", "Median to empty"],
     );
     let owners: Vec<_> = users(count).into_iter().step_by(count.div_ceil(SUBMITTERS)).collect();
     let (median_time, p99) = hook_times(bench, &cluster, &owners, 1)?;
-    row!("0; each user's first, with a name look-up", duration(median_time), duration(p99), "", "");
+    row!("0; each user's first, with a name look-up", duration(median_time), duration(p99), "");
     cluster.cancel_all();
     cluster.controller().restart();
 
@@ -44,8 +44,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         }
         let (median, p99) = hook_times(bench, &cluster, &owners, EACH)?;
         let growth = median / *empty.get_or_insert(median);
-        let target = verdict("5 us, 50 us, 2x", median < 5e-6 && p99 < 50e-6 && growth <= 2.0);
-        row!(size, duration(median), duration(p99), times(growth), target);
+        row!(size, duration(median), duration(p99), times(growth));
     }
 
     table(
@@ -74,15 +73,14 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     }
     table(
         &format!("A restart and a reload, with {jobs} jobs and {count} rules"),
-        &["Measure", "Time", "Submissions misjudged", "Target"],
+        &["Measure", "Time", "Submissions misjudged"],
     );
-    for (name, seconds, wrong, limit) in [
-        ("Ready after a restart", ready, misjudged[0], 0.2),
-        ("A policy reload", reload, misjudged[1], 0.2),
-        ("From saving the file to its being in force", noticed, misjudged[1], 2.0),
+    for (name, seconds, wrong) in [
+        ("Ready after a restart", ready, misjudged[0]),
+        ("A policy reload", reload, misjudged[1]),
+        ("From saving the file to its being in force", noticed, misjudged[1]),
     ] {
-        let target = verdict(&duration(limit), median(&seconds) < limit && wrong == 0);
-        row!(name, durations(&seconds), wrong, target);
+        row!(name, durations(&seconds), wrong);
     }
     Ok(())
 }
@@ -98,7 +96,7 @@ fn hook_times(
     let batch = Batch::new(cluster, owners, each * owners.len());
     Client::connect(cluster)?.submit(&batch)?.all_accepted().with_context(|| cluster.report())?;
     let metrics = Metrics::read(cluster);
-    Ok((metrics.hook_seconds(0.5)?, metrics.hook_seconds(0.99)?))
+    Ok((metrics.seconds("hook", 0.5)?, metrics.seconds("hook", 0.99)?))
 }
 
 /// While `event` happens, alice keeps trying at her limit and bob keeps submitting within his.

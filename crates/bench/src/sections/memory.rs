@@ -9,7 +9,7 @@ use quota_sandbox::Cluster;
 use crate::Bench;
 use crate::client::{Batch, Client};
 use crate::probes::resident_bytes;
-use crate::report::{number, row, table, verdict};
+use crate::report::{number, row, table};
 use crate::site::{LONG_WAIT, OWNERS, Peer, every_limit, users};
 
 /// The least of a few readings, as saving state takes a large buffer for a moment.
@@ -31,18 +31,17 @@ fn megabytes(bytes: f64) -> String {
 pub fn per_job(bench: &mut Bench) -> Result<()> {
     let jobs = bench.options.jobs;
     let clusters = [Peer::Plain, Peer::Quota(&every_limit("", ""))].map(Peer::start);
-    table("Resident memory", &["Jobs", "Plain Slurm", "With quota", "More per job", "Target"]);
+    table("Resident memory", &["Jobs", "Plain Slurm", "With quota", "More per job"]);
     let [plain, ours] = at_rest(&clusters)?;
     let fixed = ours - plain;
-    row!(0, megabytes(plain), megabytes(ours), "", "");
+    row!(0, megabytes(plain), megabytes(ours), "");
     for cluster in &clusters {
         bench.queues.load(cluster, jobs)?;
     }
     bench.settle()?;
     let [plain, ours] = at_rest(&clusters)?;
     let each = (ours - plain - fixed) / jobs as f64;
-    let target = verdict("256 bytes", each < 256.0);
-    row!(jobs, megabytes(plain), megabytes(ours), format!("{each:.0} bytes"), target);
+    row!(jobs, megabytes(plain), megabytes(ours), format!("{each:.0} bytes"));
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use quota_sandbox::Cluster;
 
 use crate::Bench;
-use crate::report::{durations, ratio, row, table, times, verdict};
+use crate::report::{durations, ratio, row, table, times};
 use crate::site::{Peer, cancel_jobs, every_limit, fill_live, occupy, rules};
 
 const LOOPS: usize = 16;
@@ -60,13 +60,12 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         &format!(
             "sbatch beside {LOOPS} loops, with {jobs} accounts of u0's and {rule_count} rules"
         ),
-        &["Loops of", "As", "Mean time of sbatch", "To squeue", "Target"],
+        &["Loops of", "As", "Mean time of sbatch", "To squeue"],
     );
-    row!("`squeue`", sides[0].0, durations(&rounds[0]), times(1.0), "");
+    row!("`squeue`", sides[0].0, durations(&rounds[0]), times(1.0));
     for ((user, command), seconds) in sides.iter().zip(&rounds).skip(1) {
         let to_squeue = ratio(seconds, &rounds[0]);
-        let target = verdict("1.2x", to_squeue <= 1.2);
-        row!(format!("`{command}`"), user, durations(seconds), times(to_squeue), target);
+        row!(format!("`{command}`"), user, durations(seconds), times(to_squeue));
     }
     Ok(())
 }

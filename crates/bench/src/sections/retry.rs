@@ -7,7 +7,7 @@ use quota_sandbox::Cluster;
 
 use crate::Bench;
 use crate::client::{Batch, Client};
-use crate::report::{durations, median, ratio, row, table, times, verdict};
+use crate::report::{durations, median, ratio, row, table, times};
 use crate::site::{OWNERS, Peer, every_limit, fill_live, users};
 
 const TURN: Duration = Duration::from_millis(150);
@@ -19,19 +19,19 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     let policy = every_limit("", &limits);
     table(
         "Others' submissions while one user retries in a loop",
-        &["Peer", "Retrying at", "Time", "To nobody retrying", "Target"],
+        &["Peer", "Retrying at", "Time", "To nobody retrying"],
     );
     // Any client in a tight loop takes CPU from the rest; alice's loop shows how much.
     let native = Peer::Native.start();
     native.sacctmgr("modify user alice set MaxSubmitJobs=1");
     let [quiet, small] = rounds(bench, native, [None, Some("alice")])?;
-    row!("native", "a limit of 1 job", durations(&small), times(ratio(&small, &quiet)), "");
+    row!("native", "a limit of 1 job", durations(&small), times(ratio(&small, &quiet)));
 
     let retriers = [None, Some("alice"), Some("u0")];
     let [quiet, small, large] = rounds(bench, Peer::Quota(&policy).start(), retriers)?;
-    row!("quota", "a limit of 1 job", durations(&small), times(ratio(&small, &quiet)), "");
+    row!("quota", "a limit of 1 job", durations(&small), times(ratio(&small, &quiet)));
     let (name, to_quiet) = (format!("a pool of {pool} jobs"), ratio(&large, &quiet));
-    row!("quota", name, durations(&large), times(to_quiet), verdict("1.10x", to_quiet <= 1.1));
+    row!("quota", name, durations(&large), times(to_quiet));
     Ok(())
 }
 

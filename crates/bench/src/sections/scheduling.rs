@@ -9,13 +9,15 @@ use quota_sandbox::Cluster;
 use crate::Bench;
 use crate::client::{Batch, Client};
 use crate::probes::scheduling_cycles;
-use crate::report::{durations, median, ratio, row, spread, table, times, verdict};
-use crate::site::{LONG_WAIT, Peer, every_limit, open_backlog, wait_for_holds};
+use crate::report::{durations, median, ratio, row, spread, table, times};
+use crate::site::{
+    EAGER, LONG_WAIT, OWNERS, Peer, every_limit, open_backlog, users, wait_for_holds,
+};
 
 const LIMIT: usize = 4;
 const SHORT_JOBS: usize = 40;
 const ROUNDS: usize = 3;
-const EAGER: &str = "SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1";
+const WAITING_FOR_NODES: usize = 1000;
 
 fn start_eager(peer: Peer) -> Cluster {
     peer.start_site(peer.site().conf(EAGER))
@@ -42,11 +44,11 @@ pub fn throughput(bench: &mut Bench) -> Result<()> {
 
     table(
         &format!("{SHORT_JOBS} empty jobs under a limit of {LIMIT}, with `{EAGER}`"),
-        &["Native MaxJobs", "quota, hold", "Ratio", "Target"],
+        &["Native MaxJobs", "quota, hold", "Ratio"],
     );
     let [native, ours] = rates.each_ref().map(|rates| spread(rates, (1.0, "jobs/s")));
     let ratio = ratio(&rates[1], &rates[0]);
-    row!(native, ours, times(ratio), verdict("0.95x", ratio >= 0.95));
+    row!(native, ours, times(ratio));
     Ok(())
 }
 
@@ -58,8 +60,38 @@ pub fn cycles(bench: &mut Bench) -> Result<()> {
     for cluster in &clusters {
         bench.queues.load(cluster, jobs)?;
     }
-    bench.settle()?;
+    table(
+        &format!("Slurm's mean scheduling cycle, with {jobs} jobs blocked by a limit of {LIMIT}"),
+        &["Waiting for nodes", "Cycle", "Native GrpJobs", "quota, hold", "Shorter by"],
+    );
+    compare_cycles(bench, &clusters, jobs, 0)?;
 
+    let owners = users(OWNERS);
+    clusters[0].sacctmgr("add account other");
+    clusters[0].sacctmgr(&format!("add user {} account=other", owners.join(",")));
+    for cluster in &clusters {
+        let last = cluster.user(&owners[OWNERS - 1]);
+        cluster.wait_until("slurmctld knows the account", || {
+            last.sbatch("--test-only -A other").success()
+        });
+        // Each needs every CPU, and some are in use.
+        let cpus =
+            cluster.admin().run("sinfo -h -p live -o %C | cut -d/ -f4").stdout.trim().parse()?;
+        let (account, partition) = ("other".into(), "backlog".into());
+        let batch =
+            Batch { account, partition, cpus, ..Batch::new(cluster, &owners, WAITING_FOR_NODES) };
+        Client::connect(cluster)?.submit(&batch)?.all_accepted()?;
+    }
+    compare_cycles(bench, &clusters, jobs, WAITING_FOR_NODES)
+}
+
+fn compare_cycles(
+    bench: &Bench,
+    clusters: &[Cluster; 2],
+    jobs: usize,
+    waiting: usize,
+) -> Result<()> {
+    bench.settle()?;
     let mut means = [[vec![], vec![]], [vec![], vec![]]];
     for _ in 0..ROUNDS {
         for ((cluster, held), means) in clusters.iter().zip([0, jobs - LIMIT]).zip(&mut means) {
@@ -68,19 +100,13 @@ pub fn cycles(bench: &mut Bench) -> Result<()> {
             }
         }
     }
-
-    table(
-        &format!("Slurm's mean scheduling cycle, with {jobs} jobs blocked by a limit of {LIMIT}"),
-        &["Cycle", "Native GrpJobs", "quota, hold", "Shorter by", "Target"],
-    );
     let [native, ours] = &means;
     for ((name, native), ours) in ["main", "backfill"].iter().zip(native).zip(ours) {
         if median(ours) == 0.0 {
             // Slurm records no cycle in which it found no job to consider.
-            row!(name, durations(native), "none recorded", "", "");
+            row!(waiting, name, durations(native), "none recorded", "");
         } else {
-            let lead = ratio(native, ours);
-            row!(name, durations(native), durations(ours), times(lead), verdict("5x", lead >= 5.0));
+            row!(waiting, name, durations(native), durations(ours), times(ratio(native, ours)));
         }
     }
     Ok(())

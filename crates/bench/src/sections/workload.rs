@@ -1,4 +1,4 @@
-//! The stretch of a workload log to replay. It is chosen by rule, from the log alone.
+//! The stretches of a workload log to replay. They are chosen by rule, from the log alone.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -59,9 +59,9 @@ pub struct Stretch {
 }
 
 impl Stretch {
-    /// The busiest stretch that asks for no more than the cluster has. Jobs too wide for
-    /// [`LOW_LIMIT`] are left out, as one of the clusters could never run them.
-    pub fn choose(log: &Path) -> Result<Self> {
+    /// The busiest stretches that ask for no more than the cluster has, and do not overlap. Jobs too
+    /// wide for [`LOW_LIMIT`] are left out, as some of the clusters could never run them.
+    pub fn choose(log: &Path, count: usize) -> Result<Vec<Self>> {
         let mut jobs = Vec::new();
         for (index, line) in BufReader::new(GzDecoder::new(File::open(log)?)).lines().enumerate() {
             let line = line?;
@@ -73,12 +73,18 @@ impl Stretch {
         jobs.sort_by(|a, b| a.submitted.total_cmp(&b.submitted));
 
         let days = jobs.last().map_or(0, |job| (job.submitted / DAY) as u32);
-        (0..days)
+        let mut left: Vec<_> = (0..days)
             .map(|day| Self::starting_on(day, &jobs))
             .filter(|s| JOBS.contains(&s.jobs.len()) && s.users().len() >= FEWEST_USERS)
             .filter(|stretch| stretch.load() <= 1.0)
-            .max_by(|a, b| a.load().total_cmp(&b.load()))
-            .context("no stretch has enough jobs and users")
+            .collect();
+        left.sort_by(|a, b| a.load().total_cmp(&b.load()));
+        let mut take_busiest = || {
+            let busiest = left.pop().context("too few stretches have enough jobs and users")?;
+            left.retain(|it| f64::from(it.first_day.abs_diff(busiest.first_day)) * DAY >= STRETCH);
+            Ok(busiest)
+        };
+        (0..count).map(|_| take_busiest()).collect()
     }
 
     fn starting_on(first_day: u32, all: &[Job]) -> Self {

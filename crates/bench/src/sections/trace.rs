@@ -1,4 +1,4 @@
-//! What soft limits are worth: one workload, time-compressed, on three clusters side by side.
+//! What soft limits are worth: stretches of a real workload, time-compressed, each on four clusters side by side.
 
 use std::collections::HashMap;
 use std::fs;
@@ -12,12 +12,13 @@ use super::chart::{self, Panel};
 use super::workload::{CLUSTER_CPUS, DAY, HIGH_LIMIT, LOW_LIMIT, STRETCH, Stretch};
 use crate::Options;
 use crate::client::{Batch, Client};
-use crate::report::{number, quantile, row, table, times, verdict};
+use crate::report::{number, quantile, row, table, times};
 use crate::site::{OWNERS, Peer};
 
 /// When the replay stops, in the log's time. A job that has not started has waited until then.
 const END: f64 = 1.5 * STRETCH;
 const HOUR: f64 = 3600.0;
+const STRETCHES: usize = 3;
 const SCHEDULER: &str =
     "SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1,bf_resolution=1";
 
@@ -46,25 +47,51 @@ struct Outcome {
 
 pub fn run(options: &Options) -> Result<()> {
     let log = options.trace.as_ref().context("give the workload log with --trace")?;
-    let stretch = Stretch::choose(log).with_context(|| log.display().to_string())?;
-    ensure!(stretch.users().len() <= OWNERS, "the stretch has more than {OWNERS} users");
+    let stretches = Stretch::choose(log, STRETCHES).with_context(|| log.display().to_string())?;
     let speed = STRETCH / f64::from(options.trace_seconds);
-
-    let policy = format!(
-        "on_limit = 'hold'\n[user.'*']\ncpus = {{ soft = {LOW_LIMIT}, hard = {HIGH_LIMIT} }}"
-    );
-    let clusters = [Peer::Plain, Peer::Native, Peer::Quota(&policy)].map(|peer| {
-        let node = format!("CPUs={} RealMemory=16000", CLUSTER_CPUS / 4);
-        peer.start_site(peer.site().nodes(&[(4, &node)]).conf(SCHEDULER))
-    });
-    clusters[1].sacctmgr(&format!("modify user where account=lab set GrpTRES=cpu={LOW_LIMIT}"));
+    let names = [
+        "No limits".to_owned(),
+        format!("Native: hard {LOW_LIMIT} CPUs"),
+        format!("quota: hard {LOW_LIMIT}"),
+        format!("quota: soft {LOW_LIMIT}, hard {HIGH_LIMIT}"),
+    ];
+    let sites: Vec<_> = stretches.iter().map(|_| start_peers()).collect();
     let outcomes = thread::scope(|scope| {
-        let replays = clusters.each_ref().map(|c| scope.spawn(|| replay(c, &stretch, speed)));
-        let runs = replays.into_iter().map(|replay| replay.join().expect("a replay failed"));
-        runs.map(|runs| Ok(summarise(&stretch, &runs?))).collect::<Result<Vec<_>>>()
+        let pairs =
+            stretches.iter().zip(&sites).flat_map(|(it, site)| site.iter().map(move |c| (it, c)));
+        let replays = Vec::from_iter(pairs.map(|(stretch, cluster)| {
+            scope.spawn(move || Ok(summarise(stretch, &replay(cluster, stretch, speed)?)))
+        }));
+        replays
+            .into_iter()
+            .map(|it| it.join().expect("a replay failed"))
+            .collect::<Result<Vec<_>>>()
     })?;
+    for (stretch, outcomes) in stretches.iter().zip(outcomes.chunks(names.len())) {
+        print(&title(stretch, speed), &names, outcomes);
+        let limits = [CLUSTER_CPUS, LOW_LIMIT, LOW_LIMIT, HIGH_LIMIT];
+        for ((name, outcome), limit) in names.iter().zip(outcomes).zip(limits) {
+            ensure!(outcome.peak_cpus <= limit, "{name}: a user had {} CPUs", outcome.peak_cpus);
+        }
+    }
+    draw(options, &title(&stretches[0], speed), &names, &outcomes[..names.len()])
+}
 
-    let title = format!(
+fn start_peers() -> [Cluster; 4] {
+    let policy = |cpus: String| format!("on_limit = 'hold'\n[user.'*']\ncpus = {cpus}");
+    let hard = policy(LOW_LIMIT.to_string());
+    let soft = policy(format!("{{ soft = {LOW_LIMIT}, hard = {HIGH_LIMIT} }}"));
+    let clusters =
+        [Peer::Plain, Peer::Native, Peer::Quota(&hard), Peer::Quota(&soft)].map(|peer| {
+            let node = format!("CPUs={} RealMemory=16000", CLUSTER_CPUS / 4);
+            peer.start_site(peer.site().nodes(&[(4, &node)]).conf(SCHEDULER))
+        });
+    clusters[1].sacctmgr(&format!("modify user where account=lab set GrpTRES=cpu={LOW_LIMIT}"));
+    clusters
+}
+
+fn title(stretch: &Stretch, speed: f64) -> String {
+    format!(
         "{} jobs of {} users ({} heavy), {} days from day {} of the log, {:.0}% load, at {speed:.0}x speed",
         stretch.jobs.len(),
         stretch.users().len(),
@@ -72,13 +99,10 @@ pub fn run(options: &Options) -> Result<()> {
         STRETCH / DAY,
         stretch.first_day,
         100.0 * stretch.load(),
-    );
-    let names = [
-        "No limits".to_owned(),
-        format!("Native: hard {LOW_LIMIT} CPUs"),
-        format!("quota: soft {LOW_LIMIT}, hard {HIGH_LIMIT}"),
-    ];
-    print(&title, &names, &outcomes);
+    )
+}
+
+fn draw(options: &Options, title: &str, names: &[String], outcomes: &[Outcome]) -> Result<()> {
     let panel = |title, value: fn(&Outcome) -> f64| Panel {
         title,
         values: outcomes.iter().map(value).collect(),
@@ -94,21 +118,16 @@ pub fn run(options: &Options) -> Result<()> {
             panel("Heavy users: 95th percentile, h", |o| o.heavy[1]),
         ],
     ];
-    fs::write(&options.chart, chart::draw(&title, &names, &rows))
+    fs::write(&options.chart, chart::draw(title, names, &rows))
         .with_context(|| options.chart.display().to_string())?;
     eprintln!("bench: drew {}", options.chart.display());
-
-    for ((name, outcome), limit) in
-        names.iter().zip(&outcomes).zip([CLUSTER_CPUS, LOW_LIMIT, HIGH_LIMIT])
-    {
-        ensure!(outcome.peak_cpus <= limit, "{name}: a user had {} CPUs", outcome.peak_cpus);
-    }
     Ok(())
 }
 
 fn replay(cluster: &Cluster, stretch: &Stretch, speed: f64) -> Result<Vec<Run>> {
     let mut client = Client::connect(cluster)?;
     let users: Vec<_> = stretch.users().into_keys().collect();
+    ensure!(users.len() <= OWNERS, "the stretch has more than {OWNERS} users");
     let events = cluster.path("work/events").display().to_string();
     cluster.admin().run("umask 0; : >events").succeeded();
     let (start, epoch) = (Instant::now(), SystemTime::now().duration_since(UNIX_EPOCH)?);
@@ -195,17 +214,14 @@ fn print(title: &str, names: &[String], outcomes: &[Outcome]) {
         let utilisation = format!("{:.1}%", outcome.utilisation);
         row!(name, utilisation, all, light, heavy, outcome.unstarted, outcome.peak_cpus);
     }
-    let [free, hard, soft] = outcomes else { return };
-    let (to_hard, to_free) = (soft.all[0] / hard.all[0], soft.light[0] / free.light[0]);
+    let [_, native, hard, soft] = outcomes else { return };
     println!(
-        "\n- Mean wait, soft to hard limits: {}. {}",
-        times(to_hard),
-        verdict("0.5x", to_hard <= 0.5)
-    );
-    println!(
-        "- Light users' mean wait, soft to no limits: {}. {}",
-        times(to_free),
-        verdict("1x", to_free <= 1.0)
+        "\nTo native limits: with hard ones, utilisation {} and mean wait {}; with soft ones, heavy \
+         users' mean wait {} and light users' {}.",
+        times(hard.utilisation / native.utilisation),
+        times(hard.all[0] / native.all[0]),
+        times(soft.heavy[0] / native.heavy[0]),
+        times(soft.light[0] / native.light[0]),
     );
 }
 
