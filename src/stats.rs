@@ -15,6 +15,8 @@ pub static STATS: Stats = Stats {
     panics: AtomicU64::new(0),
     governor_passes: AtomicU64::new(0),
     hook: Timings::new(),
+    start: Timings::new(),
+    end: Timings::new(),
     lock: Timings::new(),
     ready_nanos: AtomicU64::new(0),
     reload_nanos: AtomicU64::new(0),
@@ -33,6 +35,10 @@ pub struct Stats {
     pub governor_passes: AtomicU64,
     /// Time in the hooks of one submission, queries apart.
     pub hook: Timings,
+    /// The check of an allocation.
+    pub start: Timings,
+    /// Crediting a job that has ended, and unblocking the next.
+    pub end: Timings,
     /// Each stretch for which the governor had Slurm's locks.
     pub lock: Timings,
     /// From taking control to having counted every job.
@@ -98,6 +104,8 @@ pub fn activity() -> Activity {
         panics: STATS.panics.load(Relaxed),
         governor_passes: STATS.governor_passes.load(Relaxed),
         hook: timing(&STATS.hook),
+        start: timing(&STATS.start),
+        end: timing(&STATS.end),
         lock: timing(&STATS.lock),
         ready_seconds: seconds(&STATS.ready_nanos),
         reload_seconds: seconds(&STATS.reload_nanos),

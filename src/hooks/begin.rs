@@ -1,5 +1,7 @@
 //! Slurm has placed a job: its real allocation is checked, and counted. This is the guarantee.
 
+use std::time::Instant;
+
 use quota_engine::job::Pending;
 use quota_protocol::JobId;
 use quota_protocol::marker::Marker;
@@ -8,6 +10,7 @@ use quota_protocol::token::Token;
 use crate::guard;
 use crate::slurm::{Phase, Write, log, now};
 use crate::state::{STATE, State, WORK_LEFT};
+use crate::stats::STATS;
 use crate::tracker::Depth;
 use crate::undo::Undo;
 
@@ -30,7 +33,9 @@ pub fn begin(slurm: &mut Write, id: JobId) -> bool {
         (view.name(), state.tracker.allocation(&mut state.engine, &view, component));
     state.undo_fit_of_task(slurm, id);
 
+    let start = Instant::now();
     let admitted = state.engine.admit(job, &given);
+    STATS.start.record(start.elapsed());
     if let Err(verdict) = &admitted {
         let line = state.engine.explain(verdict).unwrap_or_default();
         if let Some(token) = state.engine.token(verdict).filter(|_| state.engine.enforces()) {

@@ -1,16 +1,19 @@
 //! A job ends: it is credited, and what now fits is unblocked before the scheduler next runs.
 
+use std::time::Instant;
+
 use quota_protocol::JobId;
 
 use crate::slurm::Write;
 use crate::state::STATE;
+use crate::stats::STATS;
 use crate::tracker::Depth;
 
 /// `scontrol top` passes no hook. In a queue this short, it is seen before anyone is unblocked.
 const SHORT_QUEUE: usize = 256;
 
 pub fn end(slurm: &mut Write, id: JobId) {
-    let mut guard = STATE.lock();
+    let (start, mut guard) = (Instant::now(), STATE.lock());
     let state = &mut *guard;
     let array = slurm.read().job(id).filter(|_| state.is_active()).map(|it| it.view(0).array());
     let Some(array) = array else { return };
@@ -30,4 +33,5 @@ pub fn end(slurm: &mut Write, id: JobId) {
     if state.engine.pending(id).is_some() {
         state.tracker.reread(id, Depth::Full);
     }
+    STATS.end.record(start.elapsed());
 }

@@ -9,7 +9,7 @@ use quota_protocol::JobId;
 
 use super::cycle::RUNS_CYCLES;
 use crate::fitting::Fitting;
-use crate::slurm::{Write, now};
+use crate::slurm::{View, Write, now};
 use crate::state::{STATE, State, WORK_LEFT};
 use crate::tracker::Depth;
 use crate::undo::Undo;
@@ -50,46 +50,19 @@ impl State {
         test_only: bool,
         is_arriving: bool,
     ) -> Placing {
-        if !self.is_counted() || !self.knows_owners() {
-            return if self.engine.enforces() { self.turn_away(slurm, id) } else { Placing::Go };
-        }
-        if test_only && self.engine.enforces() && self.tracker.is_stale(id) {
-            // Backfill has lowered its time limit for the moment, so it cannot be read now.
-            self.settle(slurm);
-            self.tracker.reread(id, Depth::Full);
+        if self.must_put_off(slurm, id, test_only) {
             return self.turn_away(slurm, id);
         }
-        self.settle(slurm);
-        let job = self.read(slurm.read(), id, Depth::Glance);
-        for rival in self.engine.rivals(job) {
-            self.read(slurm.read(), rival, Depth::Glance);
+        if !self.is_counted() || !self.knows_owners() {
+            return Placing::Go;
         }
-        self.apply(slurm);
-        match self.engine.pending(job).map(|(_, pending)| *pending) {
-            Some(Pending { state: Waiting::Blocked(_), .. }) => return Placing::Stop,
-            // The reason that Slurm gave it earlier no longer holds.
-            Some(it @ Pending { state: Waiting::Stalled, .. }) => {
-                self.engine.update_pending(Pending { state: Waiting::Ready, ..it });
-            }
-            _ => {}
-        }
-        let Some(view) = slurm.read().job(id).map(|it| it.view(now())) else {
-            return Placing::Stop;
-        };
-        let (partition, priority) = (Arc::from(view.partition()), view.priority());
-        let component = self.tracker.component_index(job, id);
-        let listed =
-            |(shape, _): (&Shape, _)| shape[component].request.partitions.contains(&partition);
-        if !self.engine.pending(job).is_none_or(listed) && self.engine.enforces() {
-            self.misplaced.push(id);
-        }
-        let mut owner = view.tried_owner(self.engine.cluster());
-        if let Some(owner) = &mut owner {
-            self.tracker.unnamed.introduce(&mut self.engine, owner, view.record);
-        }
+        let job = self.refresh(slurm, id);
+        let view = slurm.read().job(id).map(|it| it.view(now()));
+        let is_blocked = matches!(self.waiting(job), Some(Waiting::Blocked(_)));
+        let Some(view) = view.filter(|_| !is_blocked) else { return Placing::Stop };
+        let (place, priority) = (self.place_tried(job, &view), view.priority());
         // A fit is for one partition, QOS and reservation.
-        let may_stay = owner.is_none() && view.tier().is_some() && view.leader().is_none();
-        let place = Place { component, partition, owner };
+        let may_stay = place.owner.is_none() && view.tier().is_some() && view.leader().is_none();
         let clearance = self.engine.clear(job, &place);
         let is_outdated =
             |it: &Fitting| !matches!(&clearance, Clearance::Go(fit) if *fit == it.fit);
@@ -116,6 +89,51 @@ impl State {
                 Placing::Go
             }
         }
+    }
+
+    /// Whether the job cannot be judged yet, and has to wait for a later cycle.
+    fn must_put_off(&mut self, slurm: &mut Write, id: JobId, test_only: bool) -> bool {
+        if !self.is_counted() || !self.knows_owners() {
+            return self.engine.enforces();
+        }
+        // Backfill has lowered its time limit for the moment, so it cannot be read now.
+        let is_unreadable = test_only && self.engine.enforces() && self.tracker.is_stale(id);
+        if is_unreadable {
+            self.settle(slurm);
+            self.tracker.reread(id, Depth::Full);
+        }
+        is_unreadable
+    }
+
+    /// Reads the record and those ahead of it, and makes the changes that follow. Returns its job.
+    fn refresh(&mut self, slurm: &mut Write, id: JobId) -> JobId {
+        self.settle(slurm);
+        let job = self.read(slurm.read(), id, Depth::Glance);
+        for rival in self.engine.rivals(job) {
+            self.read(slurm.read(), rival, Depth::Glance);
+        }
+        self.apply(slurm);
+        // Slurm is trying it, so the reason that it gave it earlier no longer holds.
+        if let Some((_, &it @ Pending { state: Waiting::Stalled, .. })) = self.engine.pending(job) {
+            self.engine.update_pending(Pending { state: Waiting::Ready, ..it });
+        }
+        job
+    }
+
+    /// Where Slurm is trying the record. A partition that the job no longer lists is put right later.
+    fn place_tried(&mut self, job: JobId, view: &View) -> Place {
+        let partition = Arc::from(view.partition());
+        let component = self.tracker.component_index(job, view.id());
+        let listed =
+            |(shape, _): (&Shape, _)| shape[component].request.partitions.contains(&partition);
+        if !self.engine.pending(job).is_none_or(listed) && self.engine.enforces() {
+            self.misplaced.push(view.id());
+        }
+        let mut owner = view.tried_owner(self.engine.cluster());
+        if let Some(owner) = &mut owner {
+            self.tracker.unnamed.introduce(&mut self.engine, owner, view.record);
+        }
+        Place { component, partition, owner }
     }
 
     fn turn_away(&mut self, slurm: &mut Write, id: JobId) -> Placing {

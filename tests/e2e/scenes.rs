@@ -1,6 +1,6 @@
 //! Clusters and jobs that many stories start from.
 
-use quota_sandbox::{Cluster, Job, User};
+use quota_sandbox::{Cluster, Job, Output, User};
 
 pub const ONE_JOB_EACH: &str = "on_limit = 'hold'\n[user.'*']\njobs = 1\n";
 
@@ -44,4 +44,17 @@ pub fn requeue_soon(owner: &User, job: &Job) {
     job.wait_for_state("PENDING");
     // A node refuses a job that comes back within the second in which it ended.
     owner.scontrol(&format!("update job={job} StartTime=now+2")).succeeded();
+}
+
+#[track_caller]
+pub fn try_update<'c>(user: &User<'c>, job: &Job, fields: &str) -> Output<'c> {
+    user.scontrol(&format!("update job={job} {fields}"))
+}
+
+/// Before 23.02 the hook cannot reach the user, and its message goes to the log.
+#[track_caller]
+pub fn refused_update<'c>(cluster: &Cluster, token: &str, update: impl FnOnce() -> Output<'c>) {
+    let seen = cluster.log().len();
+    let output = update().failed().says("accounting/QOS policy");
+    assert!((output.text() + &cluster.log()[seen..]).contains(token), "no {token}: {output}");
 }

@@ -1,21 +1,8 @@
 //! `scontrol update`, by owners, strangers and operators.
 
-use quota_sandbox::{Cluster, Job, Output, User, slurm_version};
+use quota_sandbox::{Cluster, Job, slurm_version};
 
-use crate::scenes::{fill_nodes, holding, requeue_soon, settles_at};
-
-#[track_caller]
-fn update<'c>(user: &User<'c>, job: &Job, fields: &str) -> Output<'c> {
-    user.scontrol(&format!("update job={job} {fields}"))
-}
-
-/// Before 23.02 the hook cannot reach the user, and its message goes to the log.
-#[track_caller]
-fn refused<'c>(cluster: &Cluster, token: &str, update: impl FnOnce() -> Output<'c>) {
-    let seen = cluster.log().len();
-    let output = update().failed().says("accounting/QOS policy");
-    assert!((output.text() + &cluster.log()[seen..]).contains(token), "no {token}: {output}");
-}
+use crate::scenes::{fill_nodes, holding, refused_update, requeue_soon, settles_at, try_update};
 
 /// Waits until the job is blocked for its CPUs, or runs on no more than `cpus`.
 #[track_caller]
@@ -55,8 +42,8 @@ fn no_field_makes_a_job_an_array_or_a_task_too_large() {
         for (options, task) in [("", None), ("--array=1-2", None), ("--array=1-2", Some(2))] {
             let job = alice.sbatch(&format!("{LATER} {options}")).accepted();
             let target = task.map_or(job.clone(), |index| job.task(index));
-            refused(&cluster, &token, || update(&alice, &target, over));
-            update(&alice, &target, within).succeeded();
+            refused_update(&cluster, &token, || try_update(&alice, &target, over));
+            try_update(&alice, &target, within).succeeded();
             alice.run(&format!("scancel {job}")).succeeded();
         }
     }
@@ -70,11 +57,11 @@ fn under_reject_a_ready_job_grows_only_as_far_as_it_fits() {
     alice.sbatch("-n2").accepted();
     let job = alice.sbatch("-N1 -n2").accepted();
 
-    refused(&cluster, "QuotaUserCpus", || update(&alice, &job, "NumCPUs=5"));
+    refused_update(&cluster, "QuotaUserCpus", || try_update(&alice, &job, "NumCPUs=5"));
     assert_eq!(job.field("NumCPUs"), "2");
-    update(&alice, &job, "NumCPUs=4").succeeded();
+    try_update(&alice, &job, "NumCPUs=4").succeeded();
     alice.sbatch("").refused("QuotaUserCpus").says("has 6 CPUs");
-    update(&alice, &job, "NumCPUs=3").succeeded();
+    try_update(&alice, &job, "NumCPUs=3").succeeded();
     alice.sbatch("").accepted();
 }
 
@@ -84,8 +71,8 @@ fn an_update_that_slurm_refuses_costs_nothing() {
     let alice = cluster.user("alice");
     fill_nodes(&cluster);
     let job = alice.sbatch("-N1").accepted();
-    update(&alice, &job, "NumNodes=2-2 Licenses=none:1").failed().says("Invalid license");
-    update(&cluster.user("bob"), &job, "NumNodes=2-2").failed();
+    try_update(&alice, &job, "NumNodes=2-2 Licenses=none:1").failed().says("Invalid license");
+    try_update(&cluster.user("bob"), &job, "NumNodes=2-2").failed();
     alice.sbatch("-N1").accepted();
 }
 
@@ -100,14 +87,14 @@ fn a_move_obeys_the_rule_of_the_partition_that_it_enters() {
         .start();
     let alice = cluster.user("alice");
     let [first, second] = [(); 2].map(|()| alice.sbatch(LATER).accepted());
-    refused(&cluster, "QuotaNoRule", || update(&alice, &first, "Partition=private"));
-    update(&alice, &first, "Partition=gpu StartTime=now").succeeded();
+    refused_update(&cluster, "QuotaNoRule", || try_update(&alice, &first, "Partition=private"));
+    try_update(&alice, &first, "Partition=gpu StartTime=now").succeeded();
     first.wait_for_state("RUNNING");
-    update(&alice, &second, "Partition=gpu").succeeded();
-    update(&alice, &second, "StartTime=now").succeeded();
+    try_update(&alice, &second, "Partition=gpu").succeeded();
+    try_update(&alice, &second, "StartTime=now").succeeded();
     second.wait_for_reason("QuotaUserJobs");
 
-    update(&alice, &second, "Partition=private,gpu,batch").succeeded();
+    try_update(&alice, &second, "Partition=private,gpu,batch").succeeded();
     assert_eq!(second.wait_for_state("RUNNING").field("Partition"), "batch");
 }
 
@@ -117,9 +104,9 @@ fn a_task_moves_as_a_job_does() {
     let alice = cluster.user("alice");
     let array = alice.sbatch(&format!("{LATER} --array=1-3")).accepted();
     for task in [1, 2] {
-        update(&alice, &array.task(task), "Partition=gpu").succeeded();
+        try_update(&alice, &array.task(task), "Partition=gpu").succeeded();
     }
-    update(&alice, &array, "StartTime=now").succeeded();
+    try_update(&alice, &array, "StartTime=now").succeeded();
     settles_at(&cluster, 2, 1, "QuotaTotalJobs");
     assert_eq!(array.task(3).wait_for_state("RUNNING").field("Partition"), "batch");
 }
@@ -129,8 +116,10 @@ fn a_move_is_refused_past_submitted_even_under_hold() {
     let cluster = holding("[partition.gpu]\ntotal.submitted = 1");
     let alice = cluster.user("alice");
     let [first, second] = [(); 2].map(|()| alice.sbatch(LATER).accepted());
-    update(&alice, &first, "Partition=gpu").succeeded();
-    refused(&cluster, "QuotaTotalSubmitted", || update(&alice, &second, "Partition=gpu"));
+    try_update(&alice, &first, "Partition=gpu").succeeded();
+    refused_update(&cluster, "QuotaTotalSubmitted", || {
+        try_update(&alice, &second, "Partition=gpu")
+    });
 }
 
 #[test]
@@ -156,7 +145,7 @@ fn a_change_of_nodes_or_gpus_that_makes_a_job_too_large_is_refused() {
         let fields =
             if slurm_version() >= (23, 11) { &fields.replace("gres:", "gres/") } else { fields };
         let job = user.sbatch(&format!("{LATER} {options}")).accepted();
-        refused(&cluster, &format!("QuotaUser{token}"), || update(&user, &job, fields));
+        refused_update(&cluster, &format!("QuotaUser{token}"), || try_update(&user, &job, fields));
         job.cancel();
     }
 }
@@ -169,14 +158,14 @@ fn preferring_or_excluding_nodes_gets_a_job_no_node_that_is_too_large_for_the_li
         .start();
     let alice = cluster.user("alice");
     let job = alice.sbatch(&format!("{LATER} --exclusive")).accepted();
-    update(&alice, &job, "Prefer=big StartTime=now").succeeded();
+    try_update(&alice, &job, "Prefer=big StartTime=now").succeeded();
     assert_eq!(job.wait_for_state("RUNNING").field("NodeList"), "n1");
     job.finish();
 
     let job = alice.sbatch(&format!("{LATER} --exclusive -x n2")).accepted();
-    update(&alice, &job, "ExcNodeList=n1 StartTime=now").succeeded();
+    try_update(&alice, &job, "ExcNodeList=n1 StartTime=now").succeeded();
     cluster.wait_until("it is blocked", || job.reason().starts_with("QuotaUserCpus"));
-    update(&alice, &job, "ExcNodeList=n2").succeeded();
+    try_update(&alice, &job, "ExcNodeList=n2").succeeded();
     job.wait_for_state("RUNNING");
 }
 
@@ -186,7 +175,7 @@ fn a_running_job_that_shrinks_makes_room() {
     let alice = cluster.user("alice");
     let running = alice.sbatch("-N2 --exclusive").runs();
     let blocked = alice.sbatch("-N2 --exclusive").waits_with("QuotaUserNodes");
-    update(&alice, &running, "NumNodes=1").succeeded();
+    try_update(&alice, &running, "NumNodes=1").succeeded();
     blocked.wait_for_state("RUNNING");
     alice.sbatch("-N1").waits_with("QuotaUserNodes");
 }
@@ -196,9 +185,9 @@ fn slurms_rounding_of_an_updated_job_passes_no_limit() {
     let cluster = Cluster::with_policy("[user.'*']\ncpus = 7");
     let alice = cluster.user("alice");
     let job = alice.sbatch("--hold").accepted();
-    update(&alice, &job, "CPUsPerTask=4").succeeded();
+    try_update(&alice, &job, "CPUsPerTask=4").succeeded();
     // Left to itself, Slurm 22.05 gives it 4 CPUs on each of two nodes.
-    update(&alice, &job, "MinCPUsNode=5");
+    try_update(&alice, &job, "MinCPUsNode=5");
     alice.scontrol(&format!("release {job}")).succeeded();
     stays_within(&cluster, &job, 7);
 }
@@ -209,11 +198,11 @@ fn an_update_that_slurm_applies_in_part_starts_nothing_over_the_limit() {
     let alice = cluster.user("alice");
     let job = alice.sbatch(&format!("{LATER} -n4")).accepted();
     // As a whole it fits. Slurm sets CPUsPerTask, and gives up before it gets to NumTasks.
-    update(&alice, &job, "CPUsPerTask=4 NumNodes=0 NumTasks=1").failed();
-    update(&alice, &job, "StartTime=now").succeeded();
+    try_update(&alice, &job, "CPUsPerTask=4 NumNodes=0 NumTasks=1").failed();
+    try_update(&alice, &job, "StartTime=now").succeeded();
     job.wait_for_reason("QuotaUserCpusTooLarge");
 
-    update(&alice, &job, "NumTasks=1").succeeded();
+    try_update(&alice, &job, "NumTasks=1").succeeded();
     job.wait_for_state("RUNNING");
 }
 
@@ -223,8 +212,8 @@ fn a_blocked_job_may_grow_but_not_until_it_could_never_fit() {
     let alice = cluster.user("alice");
     let first = alice.sbatch("").runs();
     let job = alice.sbatch("-N1-4 -c2").waits_with("QuotaUserJobs");
-    refused(&cluster, "QuotaUserCpus", || update(&alice, &job, "NumNodes=4-4"));
-    update(&alice, &job, "NumNodes=3-4").succeeded();
+    refused_update(&cluster, "QuotaUserCpus", || try_update(&alice, &job, "NumNodes=4-4"));
+    try_update(&alice, &job, "NumNodes=3-4").succeeded();
     first.finish();
     assert_eq!(job.wait_for_state("RUNNING").field("NumCPUs"), "6");
 }
@@ -234,8 +223,10 @@ fn a_component_may_grow_as_far_as_the_whole_job_fits() {
     let cluster = Cluster::with_policy("[user.'*']\ncpus = 6");
     let alice = cluster.user("alice");
     let job = alice.sbatch(&format!("{LATER} -n2 : {LATER} -n2")).accepted();
-    update(&alice, &job.component(1), "NumTasks=4").succeeded();
-    refused(&cluster, "QuotaUserCpus", || update(&alice, &job.component(0), "NumTasks=3"));
+    try_update(&alice, &job.component(1), "NumTasks=4").succeeded();
+    refused_update(&cluster, "QuotaUserCpus", || {
+        try_update(&alice, &job.component(0), "NumTasks=3")
+    });
 }
 
 #[test]
@@ -247,7 +238,7 @@ fn fewer_threads_a_core_is_more_cpus() {
         .start();
     let alice = cluster.user("alice");
     let job = alice.sbatch(&format!("{LATER} -n4")).accepted();
-    refused(&cluster, "QuotaUserCpus", || update(&alice, &job, "ReqThreads=1"));
+    refused_update(&cluster, "QuotaUserCpus", || try_update(&alice, &job, "ReqThreads=1"));
 }
 
 #[test]
@@ -257,7 +248,7 @@ fn naming_an_account_that_slurm_ignores_opens_no_pool() {
     alice.sbatch("-A lab -p gpu").runs();
     let job = alice.sbatch(&format!("{LATER} -A lab")).accepted();
     // Without slurmdbd the partition changes, and the account stays.
-    update(&alice, &job, "Account=other Partition=gpu StartTime=now");
+    try_update(&alice, &job, "Account=other Partition=gpu StartTime=now");
     job.wait_for_reason("QuotaAccountJobs");
 }
 
@@ -274,10 +265,10 @@ fn a_merge_is_judged_on_the_job_that_grows() {
         let options = format!("--no-shell -A other -w {node} --dependency=expand:{job}");
         alice.run(&format!("salloc {options}")).accepted()
     };
-    update(&alice, &donor("n2"), "NumNodes=0").succeeded();
+    try_update(&alice, &donor("n2"), "NumNodes=0").succeeded();
     alice.sbatch("-A lab -w n4").refused("QuotaAccountNodes");
     let second = donor("n3");
-    refused(&cluster, "QuotaAccountNodes", || update(&alice, &second, "NumNodes=0"));
+    refused_update(&cluster, "QuotaAccountNodes", || try_update(&alice, &second, "NumNodes=0"));
     assert_eq!(job.field("NumNodes"), "2");
 }
 
@@ -287,10 +278,10 @@ fn an_operator_may_pass_a_limit_and_the_owner_may_not_build_on_that() {
     let (admin, alice) = (cluster.admin(), cluster.user("alice"));
     let job = alice.sbatch(&format!("{LATER} -N1")).accepted();
     cluster.controller().expect_log(&format!("lets job {job} pass"), || {
-        update(&admin, &job, "NumCPUs=6").succeeded();
+        try_update(&admin, &job, "NumCPUs=6").succeeded();
     });
-    refused(&cluster, "QuotaUserCpus", || update(&alice, &job, "NumCPUs=7"));
-    update(&alice, &job, "StartTime=now").succeeded();
+    refused_update(&cluster, "QuotaUserCpus", || try_update(&alice, &job, "NumCPUs=7"));
+    try_update(&alice, &job, "StartTime=now").succeeded();
     assert_eq!(job.wait_for_state("RUNNING").field("NumCPUs"), "6");
     alice.sbatch("").refused("QuotaUserCpus").says("has 6 CPUs active");
 
@@ -303,7 +294,7 @@ fn under_audit_an_update_past_a_limit_is_logged_and_made() {
     let cluster = Cluster::with_policy("on_limit = 'audit'\n[user.'*']\nnodes = 2");
     let alice = cluster.user("alice");
     let job = alice.sbatch(LATER).accepted();
-    update(&alice, &job, "NumNodes=3-3 StartTime=now").succeeded();
+    try_update(&alice, &job, "NumNodes=3-3 StartTime=now").succeeded();
     let line = cluster.controller().wait_for_log(&format!("audit: an update of job {job}"));
     assert!(line.contains("too large"), "{line}");
     assert_eq!(job.wait_for_state("RUNNING").field("NumNodes"), "3");

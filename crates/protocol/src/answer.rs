@@ -391,6 +391,8 @@ pub struct Activity {
     pub panics: u64,
     pub governor_passes: u64,
     pub hook: Timing,
+    pub start: Timing,
+    pub end: Timing,
     pub lock: Timing,
     pub ready_seconds: f64,
     pub reload_seconds: f64,

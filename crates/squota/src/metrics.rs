@@ -115,6 +115,8 @@ fn render(metrics: &Metrics) -> String {
         text.sample(&name, "", count);
     }
     text.summary("hook_seconds", "Time spent on each submission", &activity.hook);
+    text.summary("start_seconds", "Time spent checking each allocation", &activity.start);
+    text.summary("end_seconds", "Time spent on the end of each job", &activity.end);
     text.summary("lock_seconds", "Each of the governor's holds on Slurm's locks", &activity.lock);
     text.0
 }

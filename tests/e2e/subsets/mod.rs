@@ -15,6 +15,8 @@ mod tiers;
 
 use quota_sandbox::{Builder, Cluster, Job, User};
 
+use crate::scenes::{refused_update, try_update};
+
 /// A job that is not ready to run.
 const LATER: &str = "--begin=now+1hour";
 
@@ -60,15 +62,12 @@ fn hold(cluster: &Cluster, limits: &str) {
 
 #[track_caller]
 fn update(owner: &User, job: &Job, fields: &str) {
-    owner.scontrol(&format!("update job={job} {fields}")).succeeded();
+    try_update(owner, job, fields).succeeded();
 }
 
-/// Before 23.02 the token goes only to the log.
 #[track_caller]
 fn cannot_update(cluster: &Cluster, owner: &User, job: &Job, fields: &str, token: &str) {
-    let seen = cluster.log().len();
-    let output = owner.scontrol(&format!("update job={job} {fields}")).failed();
-    assert!((output.text() + &cluster.log()[seen..]).contains(token), "no {token}: {output}");
+    refused_update(cluster, token, || try_update(owner, job, fields));
 }
 
 /// Backfill gives a year to a job with no time limit.
