@@ -20,6 +20,7 @@ mod forecast;
 mod grants;
 pub mod job;
 mod judge;
+pub mod ledger;
 mod line;
 mod message;
 mod plan;

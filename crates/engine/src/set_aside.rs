@@ -83,7 +83,7 @@ impl Engine {
 
     /// When enough running jobs will have reached their time limits. `None` for a job that alone
     /// exceeds a soft limit, as nobody can say when there will be spare room.
-    fn time_of_room(&self, choice: &Choice, judgement: &Judgement) -> Option<Timestamp> {
+    pub(crate) fn time_of_room(&self, choice: &Choice, judgement: &Judgement) -> Option<Timestamp> {
         let counters = &self.pools.counters;
         let claims = judgement.check.breaches().filter(|breach| breach.behind.is_some());
         let behind = claims.filter_map(|breach| Some(counters[breach.counter].claim?.start));

@@ -138,16 +138,26 @@ impl Engine {
         manner: Manner,
         credit: &[(CounterId, u128)],
     ) -> Decision {
+        // The job comes after those of its shape that wait already.
+        let queue = || self.queues.find(shape).filter(|_| credit.is_empty());
+        self.decide_with(choices, manner, credit, |choice| {
+            let wanted = queue().map_or(0, |id| self.queues[id].tasks.waiting()) + 1;
+            self.covered(queue(), shape, choice, wanted) == wanted
+        })
+    }
+
+    /// `is_covered` says whether idle nodes cover the job.
+    pub(crate) fn decide_with(
+        &self,
+        choices: &[Choice],
+        manner: Manner,
+        credit: &[(CounterId, u128)],
+        is_covered: impl Fn(&Choice) -> bool + Copy,
+    ) -> Decision {
         let policy = self.policy();
         let mode = manner.choice.filter(|_| policy.user_on_limit).unwrap_or(policy.on_limit);
         let with_eligible = !(manner.immediate && mode == OnLimit::Hold);
         let terms = Terms { with_eligible, credit, ..self.terms(None) };
-        // The job comes after those of its shape that wait already.
-        let queue = || self.queues.find(shape).filter(|_| credit.is_empty());
-        let is_covered = |choice: &Choice| {
-            let wanted = queue().map_or(0, |id| self.queues[id].tasks.waiting()) + 1;
-            self.covered(queue(), shape, choice, wanted) == wanted
-        };
         let judge = |choice| {
             let verdict = self.judge(choice, terms, || is_covered(choice)).verdict;
             let is_full = |id: &CounterId| {
