@@ -20,7 +20,7 @@ endif
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 
-.PHONY: all demo demo-shell faulty-plugin test e2e clients valgrind lint fuzz bench install uninstall deb rpm clean
+.PHONY: all demo demo-shell demo-web screenshot faulty-plugin test e2e clients valgrind lint fuzz bench install uninstall deb rpm clean
 .NOTPARALLEL:
 
 all: setup-build
@@ -38,6 +38,12 @@ demo: setup-demo all
 
 demo-shell: setup-demo all
 	@$(CARGO) run --quiet --locked -p quota-sandbox --bin demo -- --shell
+
+demo-web: setup-demo all
+	@$(CARGO) run --quiet --locked -p quota-sandbox --bin demo -- --web
+
+screenshot: setup-test all
+	CARGO=$(CARGO) scripts/screenshot
 
 faulty-plugin: setup-build
 	tests/e2e/faults/wrong-headers $(TARGET)/faulty/headers
@@ -65,6 +71,7 @@ lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	git grep -lE '^#!/(usr/)?bin/(env )?(ba)?sh' -- ':!*.rs' ':!*.md' | xargs shellcheck
+	npx --yes @biomejs/biome@2.6.12 lint --error-on-warnings
 
 # make bench ARGS=--help
 bench: setup-bench all

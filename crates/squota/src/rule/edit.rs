@@ -4,12 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use quota_policy::Map;
 use quota_policy::file::parse_toml;
 use quota_policy::identity::Identity;
-use quota_policy::limit::{Limits, Origin};
+use quota_policy::limit::{Limit, Limits, Origin};
 use quota_policy::policy::{Rule, Who};
 use quota_policy::rules::{Access, Rules};
+use quota_policy::{Map, Set};
 
 use super::text;
 use crate::names;
@@ -17,19 +17,26 @@ use crate::names;
 #[derive(Default)]
 pub struct Settings {
     pub limits: Limits,
+    pub removed: Vec<Limit>,
     /// Empty removes the note.
     pub note: Option<String>,
 }
 
 pub enum Change {
     Set(Settings),
+    /// Changes rules that are there already. With users, those replace the ones that were named.
+    Amend(Settings, Option<Vec<Who>>),
     Delete,
 }
 
 impl Settings {
     fn over(&self, base: Rule) -> Rule {
         let note = self.note.clone().or(base.note).filter(|note| !note.is_empty());
-        Rule { limits: self.limits.over(&base.limits), note, ..base }
+        let mut kept = Limits::default();
+        for (limit, bound) in base.limits.iter().filter(|(it, _)| !self.removed.contains(it)) {
+            kept.set(limit, bound.clone());
+        }
+        Rule { limits: self.limits.over(&kept), note, ..base }
     }
 }
 
@@ -42,17 +49,18 @@ pub fn apply(
 ) -> Result<String> {
     let policy = Arc::new(parse_toml(&path.to_string_lossy(), &text)?);
     let here = |rule: &&Rule| rule.partitions.iter().any(|name| name == partition);
-    let listed = |who: &Who| policy.rules.iter().filter(here).any(|rule| rule.users.contains(who));
+    let named: Set<_> = policy.rules.iter().filter(here).flat_map(|rule| &rule.users).collect();
+    let listed = |who: &Who| named.contains(who);
     let users: Vec<_> = users.iter().map(|who| as_listed(who, listed)).collect();
     let unlisted: Vec<_> = users.iter().filter(|who| !listed(who)).collect();
 
     let added = match (change, unlisted.first()) {
-        (Change::Delete, Some(who)) => bail!("no rule of partition {partition} names {who}"),
-        (Change::Delete, None) => Vec::new(),
         (Change::Set(settings), _) => {
             let inherited = inherited(&Rules::new(policy.clone()), partition, &unlisted);
             inherited.into_iter().map(|rule| settings.over(rule)).collect()
         }
+        (_, Some(who)) => bail!("no rule of partition {partition} names {who}"),
+        (_, None) => Vec::new(),
     };
     let touched = |rule: &&Rule| here(rule) && rule.users.iter().any(|who| users.contains(who));
     let rewrites = policy.rules.iter().enumerate().filter(|(_, rule)| touched(rule));
@@ -63,15 +71,12 @@ pub fn apply(
 /// A user may be in the file by id and on the command line by name, or the other way round.
 fn as_listed(who: &Who, listed: impl Fn(&Who) -> bool) -> Who {
     let spellings = match who {
+        _ if listed(who) => None,
         Who::User(name) => names::identity(name).map(|it| it.user.spellings().map(Who::User)),
         Who::Group(name) => names::group(name).ok().map(|it| it.spellings().map(Who::Group)),
         Who::Everyone => None,
     };
-    [who.clone()]
-        .into_iter()
-        .chain(spellings.into_iter().flatten())
-        .find(listed)
-        .unwrap_or(who.clone())
+    spellings.into_iter().flatten().find(listed).unwrap_or(who.clone())
 }
 
 /// What a rule becomes. The pieces stay together, because the order of group rules matters.
@@ -80,12 +85,16 @@ fn pieces(rule: &Rule, partition: &str, users: &[Who], change: &Change) -> Vec<R
     let elsewhere = rule.partitions.iter().filter(|name| *name != partition).cloned().collect();
     let here = |users| Rule { partitions: vec![partition.to_owned()], users, ..rule.clone() };
     let changed = match change {
-        Change::Set(settings) => Some(settings.over(here(chosen))),
+        Change::Set(settings) | Change::Amend(settings, None) => {
+            let changed = settings.over(here(chosen));
+            if text::same_terms(&changed, rule) {
+                return vec![rule.clone()];
+            }
+            Some(changed)
+        }
+        Change::Amend(settings, Some(users)) => Some(settings.over(here(users.clone()))),
         Change::Delete => None,
     };
-    if changed.as_ref().is_some_and(|changed| text::same_terms(changed, rule)) {
-        return vec![rule.clone()];
-    }
     let kept = [Rule { partitions: elsewhere, ..rule.clone() }, here(others)].into_iter();
     kept.chain(changed)
         .filter(|rule| !rule.partitions.is_empty() && !rule.users.is_empty())

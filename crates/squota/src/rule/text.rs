@@ -7,6 +7,8 @@ use quota_policy::file::{Source, rule_to_toml};
 use quota_policy::policy::Rule;
 use toml_edit::{Document, DocumentMut, Item, Table};
 
+use super::keys;
+
 /// Whether two rules have the same limits and note.
 pub fn same_terms(a: &Rule, b: &Rule) -> bool {
     let amounts =
@@ -27,7 +29,7 @@ pub fn rewrite<'a>(
         rules.as_array_of_tables().context("only rules written as [[rule]] tables can be edited")
     });
     let tables: Vec<_> = tables.transpose()?.into_iter().flatten().collect();
-    let newline = if body.contains("\r\n") { "\r\n" } else { "\n" };
+    let newline = keys::newline(body);
     let native = |text: &str| text.replace("\r\n", "\n").replace('\n', newline);
 
     let mut out = text[..text.len() - body.len()].to_owned();
@@ -36,12 +38,13 @@ pub fn rewrite<'a>(
         let span = extent(tables[index]);
         let start = source.line_span(source.line_of(span.start)).start;
         let end = source.line_span(source.line_of(span.end) + 1).start;
-        let block = block(&body[start..end])?;
+        let is_alone = Document::parse(&body[start..end])?.len() == 1;
+        ensure!(is_alone, "another table lies inside this rule; edit it by hand");
         out += &body[copied..start];
         copied = end;
         match pieces.split_first() {
             Some((first, rest)) => {
-                out += &native(&amend(block, old, first)?);
+                out += &native(&amend(&body[start..end], old, first)?);
                 out.extend(rest.iter().map(|rule| native(&format!("\n{}", rule_to_toml(rule)))));
             }
             None if out.ends_with(&newline.repeat(2)) => out.truncate(out.len() - newline.len()),
@@ -49,12 +52,7 @@ pub fn rewrite<'a>(
         }
     }
     out += &body[copied..];
-    for rule in added {
-        while !out.is_empty() && !out.ends_with(&newline.repeat(2)) {
-            out += newline;
-        }
-        out += &native(&rule_to_toml(rule));
-    }
+    added.iter().for_each(|rule| keys::append(&mut out, &rule_to_toml(rule)));
     Ok(out)
 }
 
@@ -65,32 +63,16 @@ fn extent(table: &Table) -> Range<usize> {
     own.start..spans.map(|span| span.end).fold(own.end, usize::max)
 }
 
-fn block(text: &str) -> Result<DocumentMut> {
-    let block: DocumentMut = text.parse()?;
-    ensure!(block.len() == 1, "another table lies inside this rule; edit it by hand");
-    Ok(block)
-}
-
-/// Rewrites only the keys whose meaning changes, and keeps the comments beside them.
-fn amend(mut block: DocumentMut, old: &Rule, new: &Rule) -> Result<String> {
+/// Rewrites only the keys whose meaning changes.
+fn amend(block: &str, old: &Rule, new: &Rule) -> Result<String> {
     let [old, new] = [old, new].map(|rule| rule_to_toml(rule).parse::<DocumentMut>());
     let (old, new) = (&old?["rule"][0], &new?["rule"][0]);
-    let table = block["rule"][0].as_table_mut().context("a rule is not a table")?;
-    if new.get("note").is_none() {
-        table.remove("note");
-    }
-    for (key, item) in new.as_table().into_iter().flatten() {
-        if old.get(key).is_some_and(|was| was.to_string() == item.to_string()) {
-            continue;
-        }
-        let mut item = item.clone();
-        match (table.get_mut(key), &mut item) {
-            (Some(Item::Value(written)), Item::Value(value)) => {
-                *value.decor_mut() = written.decor().clone();
-                std::mem::swap(written, value);
-            }
-            _ => _ = table.insert(key, item),
+    let mut block = if block.ends_with('\n') { block.to_owned() } else { format!("{block}\n") };
+    for (key, _) in [new, old].into_iter().filter_map(Item::as_table).flatten() {
+        let [was, is] = [old, new].map(|rule| Some(rule.get(key)?.to_string().trim().to_owned()));
+        if was != is {
+            block = keys::set(&block, &["rule", key], is.as_deref())?;
         }
     }
-    Ok(block.to_string())
+    Ok(block)
 }

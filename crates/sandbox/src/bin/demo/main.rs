@@ -1,4 +1,6 @@
-//! `make demo` and `make demo-shell`: the plugin at work on a private cluster.
+//! `make demo`, `make demo-shell` and `make demo-web`: the plugin at work on a private cluster.
+
+mod web;
 
 use std::env;
 use std::process::Stdio;
@@ -9,6 +11,11 @@ use quota_sandbox::{Cluster, Output, User};
 const POLICY: &str = include_str!("quota.toml");
 
 fn main() -> anyhow::Result<()> {
+    match env::args().nth(1).as_deref() {
+        Some("--web") => return web::run(None),
+        Some("--screenshot") => return web::run(env::args().nth(2).as_ref().map(AsRef::as_ref)),
+        _ => {}
+    }
     println!("Starting a private Slurm of 4 nodes with 8 CPUs each, and this quota.toml:\n");
     POLICY.lines().for_each(|line| println!("    {line}"));
     let cluster = Cluster::with_policy(POLICY);
