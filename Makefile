@@ -58,7 +58,7 @@ test: setup-test all faulty-plugin
 e2e: setup-test all faulty-plugin
 	$(CARGO) test --locked --test e2e -- --test-threads=$(TEST_THREADS) $(ONLY)
 
-# Workflow tools from PyPI, run as they come against a limit.
+# Workflow tools from PyPI against a limit, under hold and under reject. Needs root.
 clients: setup-clients all
 	python3 -m venv $(TARGET)/clients
 	$(TARGET)/clients/bin/pip install --quiet -r tests/e2e/faults/clients.txt
@@ -72,6 +72,8 @@ lint:
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	git grep -lE '^#!/(usr/)?bin/(env )?(ba)?sh' -- ':!*.rs' ':!*.md' | xargs shellcheck
 	npx --yes @biomejs/biome@2.6.12 lint --error-on-warnings
+	python3 -m venv $(TARGET)/ruff && $(TARGET)/ruff/bin/pip install --quiet ruff==0.17.8
+	$(TARGET)/ruff/bin/ruff check --no-cache tests && $(TARGET)/ruff/bin/ruff format --no-cache --check tests
 
 # make bench ARGS=--help
 bench: setup-bench all

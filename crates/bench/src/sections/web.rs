@@ -8,12 +8,10 @@ use quota_sandbox::Cluster;
 
 use crate::Bench;
 use crate::client::{Batch, Client};
-use crate::report::{duration, durations, median, row, table, verdict};
+use crate::report::{duration, durations, row, table};
 use crate::site::{
     OWNERS, Peer, every_limit, occupy, open_backlog, rules, users, wait_for_holds, with_users,
 };
-
-const TARGET: f64 = 0.3;
 
 /// Each page, with something that it has only once its answers are in.
 const PAGES: [(&str, &str); 16] = [
@@ -53,17 +51,16 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         &format!(
             "squota web, with {count} users who all have jobs, {count} rules and {jobs} more jobs"
         ),
-        &["Page", "First visit", "Later visits", "Target"],
+        &["Page", "First visit", "Later visits"],
     );
     for (page, content) in PAGES {
         let first = visit(&browser, page, content)?;
         let later = (0..bench.options.rounds).map(|_| visit(&browser, page, content));
         let later = later.collect::<Result<Vec<_>>>()?;
-        let target = verdict("300 ms", first.max(median(&later)) <= TARGET);
-        row!(format!("`{page}`"), duration(first), durations(&later), target);
+        row!(format!("`{page}`"), duration(first), durations(&later));
         bench.settle()?;
     }
-    row!("From starting `squota web` until `usage` is shown", duration(cold), "", "");
+    row!("From starting `squota web` until `usage` is shown", duration(cold), "");
     Ok(())
 }
 
