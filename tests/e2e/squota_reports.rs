@@ -6,6 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use quota_sandbox::{Cluster, Output};
 use serde_json::{Value, json};
 
+use crate::scenes::holding;
+
 const POLICY: &str = r#"on_limit = "hold"
 [user."*"]
 jobs = { soft = 1, hard = 2 }
@@ -155,6 +157,126 @@ fn private_data_hides_other_users_from_all_but_operators() {
     }
     bob.squota(&format!("why {}", his.id)).says("Jobs not shown use it too");
     assert!(rows(bob.squota("--json")).contains(&"group phys cpus 8".to_owned()));
+}
+
+/// Of each row that is split: `name limit: user running+pending ...`.
+fn members(output: Output) -> Vec<String> {
+    let report = json_of(output);
+    let split = report["limits"].as_array().unwrap().iter().filter_map(|row| {
+        let members = row.get("members")?.as_array()?.iter();
+        let members =
+            members.map(|it| format!(" {} {}+{}", it["user"], it["running"], it["pending"]));
+        Some(format!("{} {}:{}", row["name"], row["limit"], members.collect::<String>()))
+    });
+    split.map(|line| line.replace('"', "")).collect()
+}
+
+#[test]
+fn running_and_pending_amounts_are_apart_and_split_by_member() {
+    let cluster = holding("group.phys = { cpus = 6, submitted = 9 }\naccount.lab.cpus = 20");
+    let (alice, bob) = (cluster.user("alice"), cluster.user("bob"));
+    alice.sbatch("-n2 -A lab").runs();
+    bob.sbatch("-n3").runs();
+    bob.sbatch("-n4 -A lab").waits_with("QuotaGroupCpus");
+    alice.sbatch("--hold").accepted();
+
+    let submitted = &json_of(bob.squota("-g phys --json"))["limits"][1];
+    assert_eq!(
+        ["used", "running", "pending"].map(|key| submitted[key].as_u64()),
+        [4, 2, 2].map(Some)
+    );
+    assert_eq!(
+        members(bob.squota("-g phys -A lab --members --json")),
+        [
+            "phys cpus: bob 3+4 alice 2+0",
+            "phys submitted: alice 1+1 bob 1+1",
+            "lab cpus: alice 2+0 bob 0+4"
+        ]
+    );
+    assert_eq!(
+        bob.squota("-A lab --members").succeeded().stdout,
+        "\
+LIMIT           USED   SOFT   HARD   HELD PENDING                FROM
+account lab
+  cpus             2      -     20      4       4  [#.........]  quota.toml:3
+    alice          2      -      -      -       -
+    bob            0      -      -      4       4
+"
+    );
+}
+
+#[test]
+fn a_coordinator_sees_the_members_of_their_accounts_under_private_data() {
+    let policy = "on_limit = 'hold'\nuser.'*'.jobs = 2\ngroup.'*'.jobs = 9\naccount.'*'.cpus = 9";
+    let plan = Cluster::builder().policy(policy).conf("PrivateData=jobs,usage,users,accounts");
+    let cluster = plan.slurmdbd().start();
+    for change in [
+        "add account lab,other",
+        "add account team parent=lab",
+        "add user alice,bob,dave account=lab",
+        "add user erin account=team",
+        "add user alice,carol account=other",
+        "add coordinator account=lab names=dave",
+    ] {
+        cluster.sacctmgr(change);
+    }
+    let [alice, bob, carol, dave, erin] =
+        ["alice", "bob", "carol", "dave", "erin"].map(|name| cluster.user(name));
+    cluster.wait_until("dave coordinates bob, who has no job", || dave.squota("-u bob").success());
+    let in_lab = alice.sbatch("-A lab -n2").runs();
+    alice.sbatch("-A other").runs();
+    let blocked = alice.sbatch("-A lab").waits_with("QuotaUserJobs");
+    let elsewhere = alice.sbatch("-A other").waits_with("QuotaUserJobs");
+    carol.sbatch("").runs();
+    erin.sbatch("").runs();
+
+    let split = members(dave.squota("-A lab,team --members --json"));
+    assert_eq!(split, ["lab cpus: alice 2+1", "team cpus: erin 1+0"]);
+    assert_eq!(rows(dave.squota("-u alice --json")), ["user alice jobs 2", "account lab cpus 2"]);
+    dave.squota("--all")
+        .says("user alice")
+        .says("user erin")
+        .does_not_say("carol")
+        .does_not_say("other");
+    let why = json_of(dave.squota(&format!("why {blocked} --json")));
+    let in_the_way = why["obstacles"][0]["jobs"].as_array().unwrap();
+    assert_eq!(in_the_way.iter().map(|it| it["job"].to_string()).collect::<Vec<_>>(), [in_lab.id]);
+    assert_eq!(json_of(dave.squota("why -u alice --json"))["jobs"].as_array().unwrap().len(), 1);
+    dave.squota(&format!("why {elsewhere}")).failed().says("there is no job");
+    for hidden in ["-u carol", "-A other", "-g phys"] {
+        dave.squota(hidden).failed().says("PrivateData");
+    }
+
+    // A member who is no coordinator sees the others only as a sum.
+    assert_eq!(members(bob.squota("-A lab --members --json")), ["lab cpus: null 2+1"]);
+    bob.squota("--members").says("(others)").does_not_say("alice");
+    bob.squota("-u alice").failed().says("PrivateData");
+}
+
+#[test]
+fn another_cluster_is_asked_with_its_name() {
+    let home = Cluster::builder().slurmdbd().without_slurmd().policy("user.'*'.cpus = 11").start();
+    home.sacctmgr("add cluster away");
+    let conf = home.read("etc/slurm.conf");
+    let shared =
+        conf.lines().filter(|it| it.starts_with("AccountingStorage") || it.starts_with("AuthInfo"));
+    let plan = shared.fold(Cluster::builder().without_slurmd(), |plan, line| plan.conf(line));
+    let away = plan.conf("ClusterName=away").policy("user.'*'.cpus = 22").start();
+    let job = away.user("alice").sbatch("--hold").accepted();
+
+    let alice = home.user("alice");
+    let hard = |arguments: &str| {
+        json_of(alice.squota(&format!("{arguments} --json")))["limits"][0]["hard"].clone()
+    };
+    home.wait_until("slurmdbd knows where it is", || alice.squota("-M away").success());
+    assert_eq!(["", "-M away", "--clusters=sandbox"].map(hard), [11, 22, 11]);
+    alice.squota(&format!("why -M away {job}")).succeeded().says("JobHeldUser");
+    alice.squota(&format!("why {job}")).failed().says("there is no job");
+    home.admin().squota("-M away grant add -u alice cpus=33 --until now+1day").succeeded();
+    assert_eq!(["", "-M away"].map(hard), [11, 33]);
+
+    alice.squota("-M nowhere").failed().says("cannot reach cluster nowhere");
+    alice.squota("-M away,sandbox").failed().says("one cluster at a time");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use super::{AtTheLimit, ONE_JOB_EACH, assert_no_panic, remove, small_cluster};
 
 /// The folder holds the library, and must outlive the cluster.
-fn on_a_failing_host(plan: Builder) -> (TempDir, Cluster) {
+pub fn on_a_failing_host(plan: Builder) -> (TempDir, Cluster) {
     let folder = TempDir::new().unwrap();
     let library = folder.path().join("failing_host.so");
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/faults/failing_host.c");

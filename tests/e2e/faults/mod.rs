@@ -3,7 +3,7 @@
 mod clients;
 mod cluster_changes;
 mod controller;
-mod host;
+pub mod host;
 mod plugin;
 mod policy;
 

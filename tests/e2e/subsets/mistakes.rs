@@ -14,7 +14,9 @@ fn check<'c>(cluster: &'c Cluster, heading: &str, line: &str) -> Output<'c> {
 
 #[test]
 fn a_mistake_is_shown_with_its_line_and_a_suggestion() {
-    let cluster = with_accounting(mixed_hardware(), &["debug"], &[]);
+    let cluster = with_accounting(mixed_hardware(), &["debug"], &["condo"]);
+    let reserve = "create reservation=course nodes=n1 users=root start=now+1day duration=60";
+    cluster.admin().scontrol(reserve).succeeded();
     in_turn(&cluster, &[a_fault_is_an_error, a_name_that_the_cluster_lacks_is_a_warning]);
 }
 
@@ -33,6 +35,14 @@ fn a_name_that_the_cluster_lacks_is_a_warning(cluster: &Cluster) {
     for (heading, line, missing, meant) in [
         ("[qos]", "debgu.job.time = '30m'", "QOS debgu", "debug"),
         ("[subset.tests]", "where = { qos = 'debgu' }\ntotal.jobs = 1", "QOS debgu", "debug"),
+        ("[subset.own]", "where = { account = 'cnodo' }\ntotal.jobs = 1", "account cnodo", "condo"),
+        ("[account]", "cnodo.jobs = 1", "account cnodo", "condo"),
+        (
+            "[subset.class]",
+            "where = { reservation = 'cuorse' }\ntotal.jobs = 1",
+            "reservation cuorse",
+            "course",
+        ),
         ("[user.'*']", "'gpus:a10' = 1", "GPU type a10", "a100"),
         ("[user.'*']", "'gres:fgpa' = 1", "GRES fgpa", "fpga"),
         ("[user.'*']", "'licenses:matlb' = 1", "licence matlb", "matlab"),
@@ -41,7 +51,9 @@ fn a_name_that_the_cluster_lacks_is_a_warning(cluster: &Cluster) {
         shown.says(&format!("there is no {missing}")).says(&format!("did you mean `{meant}`?"));
     }
 
-    let spelt_right = "[qos.debug.job]\n'gpus:t4' = 1\n'gres:fpga' = 1\n'licenses:matlab' = 1";
+    let spelt_right =
+        "subset.own = { where = { account = 'Condo', reservation = 'course' }, total.jobs = 1 }
+        [qos.debug.job]\n'gpus:t4' = 1\n'gres:fpga' = 1\n'licenses:matlab' = 1";
     cluster.write("work/new.toml", spelt_right);
-    cluster.user("alice").squota("check new.toml").succeeded().does_not_say("there is no");
+    cluster.user("alice").squota("check new.toml").succeeded().says("0 warnings");
 }

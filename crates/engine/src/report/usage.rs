@@ -173,7 +173,11 @@ impl Tally {
     pub fn into_usage(mut self) -> Usage {
         self.add_members_to_rows();
         let shown: Option<Set<_>> = self.holders.take().map(|asked| {
-            asked.into_iter().chain(self.found.rows.keys().filter_map(PoolKey::holder)).collect()
+            // A grant of `unlimited` can leave a group or an account of the viewer's with no row.
+            let is_own = asked.contains(&Holder::User(self.viewer.uid));
+            let own = self.found.sight.iter().filter(|_| is_own).cloned();
+            let with_rows = self.found.rows.keys().filter_map(PoolKey::holder);
+            asked.into_iter().chain(own).chain(with_rows).collect()
         });
         let grants = self.grants(|holder| shown.as_ref().is_none_or(|it| it.contains(holder)));
         let mut limits: Vec<Row> = self.found.rows.into_values().flatten().collect();

@@ -2,7 +2,9 @@
 
 mod conversion;
 mod fitting;
+mod grants;
 mod properties;
+mod reports;
 mod resources;
 mod soft_limits;
 mod submissions;
