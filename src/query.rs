@@ -4,12 +4,16 @@ mod caller;
 mod granting;
 mod reports;
 
+use std::path::Path;
+
 use quota_engine::report::{Proposal, Tally};
 use quota_protocol::answer::Activity;
 use quota_protocol::grant::GrantList;
+use quota_protocol::packing;
 use quota_protocol::query::{Asked, Query};
 use quota_protocol::token::Token;
 use quota_protocol::wire::{self, Unanswered};
+use quota_site::folder_stamp;
 
 use self::caller::Caller;
 use crate::names::{DIRECTORY, NAME_PATIENCE};
@@ -70,7 +74,7 @@ fn report(
                     _ => None,
                 };
                 let activity = Activity { attach_fault, ..stats::activity() };
-                wire::answer(it.into_metrics(activity, grants::fault()))
+                packing::metrics(it.into_metrics(activity, grants::fault()))
             })
         }
         (Query::Diff(texts), _) => {
@@ -93,11 +97,18 @@ fn report(
             source.unresolved.retain(|_| source.operator);
             Ok(wire::answer(source))
         }
+        (Query::Folder, _) => {
+            caller.must_be_operator("have the controller look at its disk")?;
+            let path = SOURCE.lock().path.clone();
+            Err(caller.later_in(Lane::Previews, move |_| {
+                Ok(wire::answer(folder_stamp(Path::new(&path))))
+            }))
+        }
         (Query::Inventory, _) => reports::inventory(state.engine.cluster(), caller),
         (_, Some(cause)) => Err(format!("{}: {cause}", Token::BadPolicy).into()),
         (Query::Usage(selection), _) => {
             let tally = caller.report(state, |reporter| reporter.start_usage(selection))?;
-            reports::tally(state, caller, tally, |it| wire::answer(it.into_usage()))
+            reports::tally(state, caller, tally, |it| packing::usage(it.into_usage()))
         }
         (Query::Pool { holder, area, jobs }, _) => {
             let tally = caller.report(state, |it| it.start_pool(holder.as_ref(), area, jobs));

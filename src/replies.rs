@@ -15,7 +15,7 @@ use quota_site::spawn_without_signals;
 use crate::guard;
 use crate::state::{STATE, State};
 
-/// Between two slices, so that the hooks have our mutex most of the time.
+/// Between two slices, so that busy hooks have our mutex most of the time.
 const BREATH: Duration = Duration::from_micros(200);
 
 /// Gives a message for the wire, or the cause of a failure.
@@ -83,7 +83,10 @@ pub fn slice<T>(work: impl FnOnce(&mut State) -> T) -> Result<T, String> {
     }
     let outcome = work(&mut state);
     MutexGuard::unlock_fair(state);
-    thread::sleep(BREATH);
+    // A fair unlock hands the mutex to whoever waits for it.
+    if STATE.is_locked() {
+        thread::sleep(BREATH);
+    }
     Ok(outcome)
 }
 

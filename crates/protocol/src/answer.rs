@@ -28,6 +28,7 @@ pub struct Usage {
     pub on_limit: OnLimit,
     /// Why the policy file is not the policy in force.
     pub policy_fault: Option<String>,
+    #[serde(deserialize_with = "crate::packing::rows")]
     pub limits: Vec<Row>,
     pub closed: Vec<Closed>,
     /// Those of the users, groups and accounts shown that the caller may see.
@@ -35,7 +36,7 @@ pub struct Usage {
 }
 
 /// One limit of one pool.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Row {
     pub scope: Scope,
     pub name: Option<String>,
@@ -79,7 +80,7 @@ pub fn fields_of(area: Option<&Area>) -> [Option<String>; 3] {
 }
 
 /// One user's part of a [`Row`].
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Member {
     /// `None` for all whom `PrivateData` hides, together.
     pub user: Option<String>,
@@ -377,6 +378,7 @@ pub struct Metrics {
     pub grants_fault: Option<String>,
     #[serde(flatten)]
     pub activity: Activity,
+    #[serde(deserialize_with = "crate::packing::rows")]
     pub limits: Vec<Row>,
 }
 

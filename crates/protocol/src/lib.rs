@@ -7,6 +7,7 @@ pub mod answer;
 pub mod grant;
 mod job_id;
 pub mod marker;
+pub mod packing;
 pub mod query;
 mod text;
 pub mod tickets;

@@ -41,6 +41,8 @@ pub enum Query {
     Enforces,
     /// By a `Source`.
     Source,
+    /// By [`Source::folder`](crate::answer::Source::folder) as it is now. Only for operators.
+    Folder,
     /// By an `Inventory`.
     Inventory,
 }

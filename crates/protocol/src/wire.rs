@@ -20,7 +20,7 @@ const MOST_JOBS_OF_POOL: usize = 1000;
 const MOST_JOBS_OF_GROUP: usize = 100;
 
 /// A reply is copied under Slurm's locks, so a long one goes in pages.
-const PAGE_BYTES: usize = 256 << 10;
+const PAGE_BYTES: usize = 1 << 20;
 
 /// What the plugin replies in place of an answer.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,6 +81,7 @@ pub fn query(rest: &str, from_operator: bool) -> Result<Query, String> {
         | Query::Metrics
         | Query::Enforces
         | Query::Inventory
+        | Query::Folder
         | Query::Source => {}
     }
     Ok(query)

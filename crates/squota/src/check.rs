@@ -25,6 +25,9 @@ use crate::{names, slurm, source};
 /// Past this many, one listing is quicker than reading a long `/etc/passwd` once for each.
 const MANY_NAMES: usize = 200;
 
+/// The rest get one line each, with no picture of the source.
+const WARNINGS_DRAWN: usize = 50;
+
 pub fn run(path: Option<PathBuf>, out: Output) -> Result<()> {
     let is_default = path.is_none();
     let path = match path {
@@ -65,17 +68,20 @@ pub fn run(path: Option<PathBuf>, out: Output) -> Result<()> {
     warnings.extend(closed_to_slurm_user(&texts).unwrap_or_default());
     let errors = policy.as_ref().err().map_or(&[][..], |faults| &faults.0);
     if !out.json {
-        to_stderr(&(render(&Level::ERROR, errors) + &render(&Level::WARNING, &warnings)));
+        let (drawn, rest) = warnings.split_at(warnings.len().min(WARNINGS_DRAWN));
+        let rest: String = rest.iter().map(|warning| format!("warning: {warning}\n")).collect();
+        to_stderr(&(render(&Level::ERROR, errors) + &render(&Level::WARNING, drawn) + &rest));
     }
     let (format, sound) = (Format::of(&path), policy.as_ref().ok());
+    let listed = |faults| if out.json { findings(faults) } else { Vec::new() };
     let report = json!({
         "ok": errors.is_empty(),
         "file": path.to_string_lossy(),
         "format": format.to_string().to_lowercase(),
         "limits": sound.map(|policy| policy.limits().count()),
         "rules": sound.map(|policy| policy.rules.len()),
-        "errors": findings(errors),
-        "warnings": findings(&warnings),
+        "errors": listed(errors),
+        "warnings": listed(&warnings),
         "names_checked": partitions.is_some(),
     });
     out.report(&report, |_| {
@@ -124,6 +130,7 @@ fn against_cluster(
     unresolved: &[String],
 ) -> Vec<Fault> {
     let mut people = policy.people();
+    let unresolved: Set<_> = unresolved.iter().map(|name| Who::from(name.as_str())).collect();
     let mut partitions: Map<&str, Option<&Origin>> = Map::default();
     for rule in &policy.rules {
         for name in &rule.partitions {
@@ -136,14 +143,14 @@ fn against_cluster(
 
     if people.len() > MANY_NAMES {
         let listed = names::listed();
-        people.retain(|who, _| !listed.contains(who) || unresolved.contains(&who.to_string()));
+        people.retain(|who, _| !listed.contains(who) || unresolved.contains(who));
     }
     let mut warnings = Vec::new();
     for (who, origin) in people {
         let (Who::User(name) | Who::Group(name)) = &who else { continue };
         let cause = match names::exists(&who) {
             Err(unknown) => unknown.to_string(),
-            Ok(()) if unresolved.contains(&who.to_string()) => {
+            Ok(()) if unresolved.contains(&who) => {
                 format!("the controller does not know {who}, so that name matches nobody")
             }
             Ok(()) => continue,

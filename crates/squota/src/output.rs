@@ -2,6 +2,9 @@
 
 use std::io::{ErrorKind, Write};
 
+use anstream::adapter::strip_str;
+use anstream::stream::RawStream;
+use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
@@ -19,7 +22,7 @@ impl Output {
     ) -> Result<()> {
         let written = match self.json {
             true => writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(report)?),
-            false => anstream::stdout().write_all(for_people(report).as_bytes()),
+            false => write_styled(std::io::stdout(), &for_people(report)),
         };
         match written {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
@@ -30,7 +33,15 @@ impl Output {
 
 pub fn to_stderr(text: &str) {
     // There is nowhere left to report a failure.
-    _ = anstream::stderr().write_all(text.as_bytes());
+    _ = write_styled(std::io::stderr(), text);
+}
+
+/// In one write. A stream that drops colours would make a system call for each run between two.
+fn write_styled(mut stream: impl RawStream, text: &str) -> std::io::Result<()> {
+    match AutoStream::choice(&stream) {
+        ColorChoice::Never => stream.write_all(strip_str(text).to_string().as_bytes()),
+        _ => stream.write_all(text.as_bytes()),
+    }
 }
 
 /// A failure whose causes have been printed already.

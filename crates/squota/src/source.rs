@@ -11,7 +11,7 @@ use quota_site::folder_stamp;
 
 use crate::slurm;
 
-/// The controller looks at its folder five times a second.
+/// Unasked, the controller looks at its folder five times a second.
 const PAUSE: Duration = Duration::from_millis(250);
 const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -37,10 +37,14 @@ pub fn is_read(source: &Source, path: &Path) -> Result<bool> {
     let probe = tempfile::Builder::new().prefix(".squota").tempfile_in(real.with_file_name(""));
     drop(probe.with_context(|| format!("cannot edit {}", path.display()))?);
     let (ours, start) = (folder_stamp(path), Instant::now());
+    // Other admins' edits may have moved the date on since.
+    let has_seen = |theirs| (ours..=folder_stamp(path)).contains(&theirs);
+    if source.operator && has_seen(slurm::ask(&Query::Folder)?) {
+        return Ok(true);
+    }
     while start.elapsed() < PATIENCE {
         sleep(PAUSE);
-        // Other admins' edits may have moved the date on since.
-        if (ours..=folder_stamp(path)).contains(&ask()?.folder) {
+        if has_seen(ask()?.folder) {
             return Ok(true);
         }
     }

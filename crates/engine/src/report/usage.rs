@@ -180,14 +180,15 @@ impl Tally {
             asked.into_iter().chain(own).chain(with_rows).collect()
         });
         let grants = self.grants(|holder| shown.as_ref().is_none_or(|it| it.contains(holder)));
-        let mut limits: Vec<Row> = self.found.rows.into_values().flatten().collect();
-        limits.sort_by_cached_key(order);
+        let mut pools: Vec<_> = self.found.rows.into_iter().collect();
+        pools.sort_by(|a, b| order(a).cmp(&order(b)));
+        let limits = pools.into_iter().flat_map(|(_, rows)| rows).collect();
         let (on_limit, policy_fault) = (self.rules.policy().on_limit, self.policy_fault);
         Usage { on_limit, policy_fault, limits, closed: self.found.closed, grants }
     }
 }
 
 /// From the user's own limits outward, with those on any one job last.
-fn order(row: &Row) -> impl Ord + use<> {
-    (row.area(), row.scope == Scope::Job, row.scope, row.name.clone(), row.limit)
+fn order((key, rows): &(PoolKey, Vec<Row>)) -> impl Ord {
+    (&key.area, key.scope == Scope::Job, key.scope, &rows[0].name)
 }

@@ -1,5 +1,7 @@
 //! The usage table.
 
+use std::fmt::Write;
+
 use anstyle::AnsiColor;
 use quota_policy::policy::OnLimit;
 use quota_protocol::answer::{Member, Row, Usage};
@@ -16,16 +18,12 @@ pub fn usage(usage: &Usage, header: bool) -> String {
     if usage.limits.is_empty() {
         text += "No limits apply.\n";
     } else if header {
-        text += &line(
-            "LIMIT",
-            ["USED", "SOFT", "HARD", "HELD", "PENDING"],
-            &" ".repeat(BAR + 2),
-            "FROM",
-        );
+        line(&mut text, "LIMIT", ["USED", "SOFT", "HARD", "HELD", "PENDING"]);
+        text += &format!("  {}  FROM\n", " ".repeat(BAR + 2));
     }
     for pool in usage.limits.chunk_by(|a, b| pool_of(a) == pool_of(b)) {
         text += &format!("{BOLD}{}{BOLD:#}\n", holder(&pool[0]));
-        text.extend(pool.iter().map(row));
+        pool.iter().for_each(|it| row(&mut text, it));
         text.extend(pool[0].note.iter().map(|note| wrap(note, "  ")));
     }
     text.extend(usage.grants.iter().map(footnote));
@@ -46,32 +44,32 @@ fn pool_of(row: &Row) -> impl PartialEq {
     (row.scope, &row.name, &row.partition, &row.qos, &row.subset)
 }
 
-fn line(
-    limit: &str,
-    [used, soft, hard, held, pending]: [&str; 5],
-    bar: &str,
-    source: &str,
-) -> String {
-    format!("{limit:<13} {used:>6} {soft:>6} {hard:>6} {held:>6} {pending:>7}  {bar}  {source}\n")
+fn line(text: &mut String, limit: &str, [used, soft, hard, held, pending]: [&str; 5]) {
+    _ = write!(text, "{limit:<13} {used:>6} {soft:>6} {hard:>6} {held:>6} {pending:>7}");
 }
 
-fn row(row: &Row) -> String {
+fn amounts(text: &mut String, name: &str, row: &Row, cells: [Option<&Number>; 5]) {
+    let cells = cells.map(|cell| cell.map(|cell| amount(row.limit, cell)));
+    line(text, name, cells.each_ref().map(|cell| cell.as_deref().unwrap_or("-")));
+}
+
+fn row(text: &mut String, row: &Row) {
     let adds_up = row.limit.adds_up(row.scope);
-    let line = |name: String, cells: [Option<&Number>; 5], bar: &str, source| {
-        let cells = cells.map(|cell| cell.map_or("-".to_owned(), |cell| amount(row.limit, cell)));
-        line(&name, cells.each_ref().map(String::as_str), bar, source)
-    };
     let (used, soft, hard) = (adds_up.then_some(&row.used), row.soft.as_ref(), row.hard.as_ref());
     let cells = [used, soft, hard, unless_zero(&row.held), unless_zero(&row.pending)];
+    amounts(text, &format!("  {}", row.limit.key()), row, cells);
     let bar = if adds_up { bar(row) } else { " ".repeat(BAR + 2) };
-    let mut text = line(format!("  {}", row.limit.key()), cells, &bar, &row.source);
+    _ = writeln!(text, "  {bar}  {}", row.source);
     for Member { user, used, pending, held, .. } in row.members.iter().flatten() {
         let name = format!("    {}", user.as_deref().map_or("(others)".to_owned(), plain));
-        let cells = [Some(used), None, None, unless_zero(held), unless_zero(pending)];
-        text += line(name, cells, "", "").trim_end();
-        text += "\n";
+        amounts(
+            text,
+            &name,
+            row,
+            [Some(used), None, None, unless_zero(held), unless_zero(pending)],
+        );
+        text.push('\n');
     }
-    text
 }
 
 fn unless_zero(number: &Number) -> Option<&Number> {
