@@ -150,7 +150,7 @@ fn replays_a_draft_beside_the_policy_in_force(cluster: &Cluster, browser: &Brows
     browser.fill("from", "history").click("Run the replay").shows("3 jobs from");
     browser
         .shows_in("#draft-side", "0 refused 2 delayed")
-        .shows_in("#draft-side", "alice 3 0 2 2:00:00");
+        .shows_in("#draft-side", "alice 3 0 2 2h");
     browser.shows_in("#in-force", "0 refused 0 delayed");
     browser.until(
         "document.querySelector('#draft-side .chart').textContent.includes('jobs of user alice')",
@@ -171,6 +171,30 @@ fn fits_a_narrow_window_and_has_a_dark_side(browser: &Browser, job: &Job) {
     let red = "getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0]";
     browser.resize(1280, 800).colours("dark").until(&format!("{red} < 50"));
     browser.colours("light").until(&format!("{red} > 200"));
+}
+
+#[test]
+fn with_slurmdbd_a_qos_has_its_pools_and_a_replay_reads_sacct() {
+    let cluster = Cluster::builder().slurmdbd().policy("qos.normal.user.'*'.jobs = 3").start();
+    cluster.sacctmgr("add account lab");
+    cluster.sacctmgr("add user alice account=lab");
+    let alice = cluster.user("alice");
+    cluster.wait_until("slurmctld knows alice", || {
+        cluster.admin().scontrol("show assoc_mgr flags=assoc").stdout.contains("UserName=alice")
+    });
+    let job = alice.sbatch("-n2 -t60 --qos=normal").runs();
+    let server = Server::start(&cluster, &cluster.admin(), "");
+    let browser = server.browser();
+    browser.click("QOS").shows("alice user, in QOS normal jobs 1 3");
+
+    cluster.wait_until("the job has run for a second", || job.field("RunTime") != "00:00:00");
+    job.finish();
+    cluster.wait_until("slurmdbd has the job", || {
+        cluster.admin().run("sacct -aXn -o State").stdout.contains("COMPLETED")
+    });
+    browser.click("Replay").fill("draft", "user.'*'.cpus = 1").click("Run the replay");
+    browser.shows_in("#draft-side", "1 refused").shows_in("#in-force", "0 refused");
+    assert_no_errors(&browser);
 }
 
 #[test]

@@ -77,7 +77,8 @@ fn a_request_needs_the_secret_our_host_and_our_origin() {
     post("@large", &format!("{ours} -H 'Expect: 100-continue' --expect100-timeout 80"))
         .says("413 Payload");
     // The server may hang up on these before they are sent, and then its answer is lost.
-    post("@large", &format!("{ours} -H 'Transfer-Encoding: chunked'")).does_not_say("303");
+    post("@large", &format!("{ours} -H 'Transfer-Encoding: chunked'"))
+        .does_not_say("303 See Other");
     get("usage", &format!("{cookie} -H 'X: {}'", "x".repeat(100_000))).does_not_say("200 OK");
     assert_eq!(cluster.read("etc/quota.toml"), POLICY);
     post(&save, &ours).says("location: rules?done=saved");

@@ -1,13 +1,11 @@
 //! Which rules to change, split or add so that only the named users in one partition are affected.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use quota_policy::file::parse_toml;
 use quota_policy::identity::Identity;
 use quota_policy::limit::{Limit, Limits, Origin};
-use quota_policy::policy::{Rule, Who};
+use quota_policy::policy::{Policy, Rule, Who};
 use quota_policy::rules::{Access, Rules};
 use quota_policy::{Map, Set};
 
@@ -40,14 +38,14 @@ impl Settings {
     }
 }
 
+/// `policy` is what `text` says.
 pub fn apply(
-    path: &Path,
-    text: String,
+    policy: &Arc<Policy>,
+    text: &str,
     partition: &str,
     users: &[Who],
     change: &Change,
 ) -> Result<String> {
-    let policy = Arc::new(parse_toml(&path.to_string_lossy(), &text)?);
     let here = |rule: &&Rule| rule.partitions.iter().any(|name| name == partition);
     let named: Set<_> = policy.rules.iter().filter(here).flat_map(|rule| &rule.users).collect();
     let listed = |who: &Who| named.contains(who);
@@ -65,7 +63,7 @@ pub fn apply(
     let touched = |rule: &&Rule| here(rule) && rule.users.iter().any(|who| users.contains(who));
     let rewrites = policy.rules.iter().enumerate().filter(|(_, rule)| touched(rule));
     let rewrites = rewrites.map(|(at, rule)| (at, rule, pieces(rule, partition, &users, change)));
-    text::rewrite(&text, rewrites, &added)
+    text::rewrite(text, rewrites, &added)
 }
 
 /// A user may be in the file by id and on the command line by name, or the other way round.

@@ -3,6 +3,7 @@
 mod edit;
 mod entry;
 mod keys;
+mod list;
 mod locked;
 mod proposal;
 mod text;

@@ -56,6 +56,10 @@ pub fn policy_path() -> Result<PathBuf> {
     Ok(file::find(&folder)?.unwrap_or_else(|| folder.join(file::NAMES[0])))
 }
 
+fn parse(path: &Path, text: &str) -> Result<Arc<Policy>> {
+    Ok(Arc::new(Texts::single(path, text).load().policy?))
+}
+
 impl Editor {
     /// Of `file`, or else of the cluster's policy. A dry run touches nothing on disk.
     pub fn open(file: Option<&Path>, dry_run: bool) -> Result<Self> {
@@ -72,8 +76,8 @@ impl Editor {
     /// Fails with [`file::Faults`] if the policy is faulty, before the edit or after it.
     pub fn propose(&self, edit: &Edit) -> Result<Proposal> {
         let file = LockedFile::open(&self.path)?;
-        let old = Texts::single(&self.path, &file.text).load().policy?;
-        let text = edit.apply(&self.path, file.text.clone())?;
+        let old = parse(&self.path, &file.text)?;
+        let text = edit.apply(&self.path, &old, file.text.clone())?;
         let loaded = Texts::single(&self.path, &text).load();
         let policy = Arc::new(loaded.policy?);
 
@@ -105,11 +109,14 @@ impl Proposal {
 }
 
 impl Edit {
-    fn apply(&self, path: &Path, text: String) -> Result<String> {
+    fn apply(&self, path: &Path, old: &Arc<Policy>, text: String) -> Result<String> {
         match self {
-            Self::Rules { partitions, users, change } => partitions
-                .iter()
-                .try_fold(text, |text, it| edit::apply(path, text, it, users, change)),
+            Self::Rules { partitions, users, change } => {
+                partitions.iter().enumerate().try_fold(text, |text, (index, partition)| {
+                    let policy = if index == 0 { Arc::clone(old) } else { parse(path, &text)? };
+                    edit::apply(&policy, &text, partition, users, change)
+                })
+            }
             Self::Limits(entry, settings) => entry.apply(text, settings),
         }
     }

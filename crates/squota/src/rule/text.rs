@@ -7,7 +7,7 @@ use quota_policy::file::{Source, rule_to_toml};
 use quota_policy::policy::Rule;
 use toml_edit::{Document, DocumentMut, Item, Table};
 
-use super::keys;
+use super::{keys, list};
 
 /// Whether two rules have the same limits and note.
 pub fn same_terms(a: &Rule, b: &Rule) -> bool {
@@ -67,10 +67,16 @@ fn extent(table: &Table) -> Range<usize> {
 fn amend(block: &str, old: &Rule, new: &Rule) -> Result<String> {
     let [old, new] = [old, new].map(|rule| rule_to_toml(rule).parse::<DocumentMut>());
     let (old, new) = (&old?["rule"][0], &new?["rule"][0]);
+    let written: DocumentMut = block.parse()?;
     let mut block = if block.ends_with('\n') { block.to_owned() } else { format!("{block}\n") };
     for (key, _) in [new, old].into_iter().filter_map(Item::as_table).flatten() {
         let [was, is] = [old, new].map(|rule| Some(rule.get(key)?.to_string().trim().to_owned()));
+        let lists = [&written["rule"][0], new].map(|rule| rule.get(key).and_then(Item::as_array));
         if was != is {
+            let is = match lists {
+                [Some(written), Some(wanted)] => Some(list::amend(written, wanted).to_string()),
+                _ => is,
+            };
             block = keys::set(&block, &["rule", key], is.as_deref())?;
         }
     }

@@ -15,7 +15,8 @@ use super::widgets::empty;
 pub enum Reply {
     Page(StatusCode, Markup),
     /// Its media type and contents.
-    File(&'static str, String),
+    Asset(&'static str, &'static str),
+    Json(String),
     SeeOther(String),
 }
 
@@ -42,11 +43,11 @@ impl App {
 
     pub fn get(&self, name: &str, query: Form) -> Reply {
         if let Some((_, kind, contents)) = ASSETS.into_iter().find(|(file, ..)| *file == name) {
-            return Reply::File(kind, contents.to_owned());
+            return Reply::Asset(kind, contents);
         }
         match name {
             "" => return Reply::SeeOther("usage".to_owned()),
-            "offers" => return Reply::File("application/json", offers::json(&query)),
+            "offers" => return Reply::Json(offers::json(&query)),
             _ => {}
         }
         let visit = &mut Visit::new(&self.memory, name, query);
@@ -75,7 +76,10 @@ impl App {
             "grant" => grants::post(&self.memory, form, &self.drafts),
             "replay" => replay::post(&self.memory, form, &self.replays),
             _ => {
-                return Reply::Page(StatusCode::METHOD_NOT_ALLOWED, html! { "This takes no form." });
+                return Reply::Page(
+                    StatusCode::METHOD_NOT_ALLOWED,
+                    html! { "This takes no form." },
+                );
             }
         })
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::{Body, Bytes, Incoming};
-use hyper::header::{CONTENT_TYPE, HeaderValue, LOCATION, SET_COOKIE};
+use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue, LOCATION, SET_COOKIE};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
@@ -77,7 +77,7 @@ impl Server {
         let service = service_fn(|request| async {
             let mut response = self.answer(request).await;
             for (name, value) in HEADERS {
-                response.headers_mut().insert(name, HeaderValue::from_static(value));
+                response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
             }
             Ok::<_, Infallible>(response)
         });
@@ -109,7 +109,8 @@ impl Server {
         };
         match tokio::task::spawn_blocking(work).await {
             Ok(Reply::Page(status, page)) => respond(status, "text/html; charset=utf-8", page.0),
-            Ok(Reply::File(kind, contents)) => respond(StatusCode::OK, kind, contents),
+            Ok(Reply::Asset(kind, contents)) => asset(kind, contents),
+            Ok(Reply::Json(json)) => respond(StatusCode::OK, "application/json", json),
             Ok(Reply::SeeOther(location)) => redirect(&location, None),
             Err(_) => {
                 text(StatusCode::INTERNAL_SERVER_ERROR, "An internal error: see the terminal.")
@@ -134,6 +135,15 @@ fn respond(status: StatusCode, kind: &'static str, body: String) -> Response<Ful
     let mut response = Response::new(Full::from(body));
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
+    response
+}
+
+/// The browser may keep it, since each start has a folder of its own.
+fn asset(kind: &'static str, contents: &str) -> Response<Full<Bytes>> {
+    let mut response = respond(StatusCode::OK, kind, contents.to_owned());
+    response
+        .headers_mut()
+        .insert(CACHE_CONTROL, HeaderValue::from_static("private, max-age=86400"));
     response
 }
 

@@ -66,6 +66,12 @@ fn a_shared_rule_is_split_so_that_only_the_named_pair_changes() {
 }
 
 #[test]
+fn a_list_of_users_keeps_the_comments_of_those_who_stay() {
+    let text = "[[rule]]\npartition = 'p'\nusers = [\n  'x', # thesis\n  'y', # guest\n  'z',\n]\n";
+    assert_eq!(edited(text, "delete -p p -u y --force"), text.replace("  'y', # guest\n", ""));
+}
+
+#[test]
 fn a_limit_is_replaced_however_it_was_written() {
     for written in ["jobs.soft = 1\njobs.hard = 2", "[rule.jobs]\nsoft = 1", "jobs = { soft = 1 }"]
     {

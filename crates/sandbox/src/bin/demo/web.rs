@@ -18,7 +18,7 @@ const STANDING: [(&str, usize, &str); 9] = [
     ("bob", 2, "-J spectra -A physics -n6 -t2:00:00"),
     ("bob", 2, "-J train -A physics -p gpu --gres=gpu:1 -n2 -t6:00:00"),
     ("carol", 3, "-J docking -A chemistry -p gpu --gres=gpu:1 -n4 -t4:00:00"),
-    ("dave", 1, "-J folding -A chemistry -p gpu --gres=gpu:2 -n4 -t10:00:00"),
+    ("dave", 2, "-J folding -A chemistry -p gpu --gres=gpu:1 -n2 -t10:00:00"),
     ("dave", 1, "-J check -A chemistry -p debug -t30"),
     ("erin", 2, "-J ocean -A climate -n12 --mem-per-cpu=4G -t1-0"),
     ("erin", 1, "-J ice -A climate -n12 --mem-per-cpu=4G -t12:00:00"),

@@ -127,7 +127,7 @@ fn cells(row: &Row) -> Markup {
     };
     html! {
         td.key { code { (row.limit.key()) } }
-        td.gauge { @if adds_up { (bar(row)) } @else { small { "for each job" } } }
+        td.gauge { @if adds_up { (bar(row.into())) } @else { small { "for each job" } } }
         (cell(row, "used", adds_up.then_some(&row.used), if is_full(row) { Tone::Bad } else { Tone::Plain }))
         (cell(row, "soft", row.soft.as_ref(), Tone::Plain))
         (cell(row, "hard", row.hard.as_ref(), Tone::Plain))
@@ -138,14 +138,29 @@ fn cells(row: &Row) -> Markup {
     }
 }
 
+/// What a bar shows.
+#[derive(Clone, Copy)]
+pub struct Amounts {
+    pub used: f64,
+    pub blocked: f64,
+    pub soft: Option<f64>,
+    /// Its whole length.
+    pub whole: f64,
+}
+
+impl From<&Row> for Amounts {
+    fn from(row: &Row) -> Self {
+        let (used, soft) = (value(&row.used), row.soft.as_ref().map(value));
+        let whole = row.hard.as_ref().map(value).or(soft).unwrap_or_default().max(used);
+        Self { used, blocked: value(&row.held), soft, whole }
+    }
+}
+
 /// SVG, because the content security policy allows no `style` attribute.
-pub fn bar(row: &Row) -> Markup {
-    let (used, soft) = (value(&row.used), row.soft.as_ref().map(value));
-    let whole = row.hard.as_ref().map(value).or(soft).unwrap_or_default().max(used);
+pub fn bar(Amounts { used, blocked, soft, whole }: Amounts) -> Markup {
     let percent = |amount: f64| format!("{:.1}%", (100.0 * amount / whole.max(1e-9)).min(100.0));
-    let own = used - borrowed(row);
-    let parts =
-        [("used", 0.0, own), ("borrowed", own, borrowed(row)), ("blocked", used, value(&row.held))];
+    let own = soft.map_or(used, |soft| soft.min(used));
+    let parts = [("used", 0.0, own), ("borrowed", own, used - own), ("blocked", used, blocked)];
     html! {
         svg.bar aria-hidden="true" {
             @for (class, from, length) in parts.into_iter().filter(|(.., length)| *length > 0.0) {

@@ -58,8 +58,8 @@ fn members(visit: &Visit, limits: &[Row]) -> Markup {
     let (range, pager) = paged(visit, users.len(), PAGE);
     html! {
         section #members .card {
-            table.list {
-                thead { tr { th { "Member" } @for row in &rows { th.number { (row.limit.key()) } } } }
+            table.list.even {
+                thead { tr { th { "Member" } @for row in &rows { th { (row.limit.key()) } } } }
                 tbody {
                     @for (user, parts) in &users[range] {
                         tr {
@@ -70,7 +70,7 @@ fn members(visit: &Visit, limits: &[Row]) -> Markup {
                                 }
                             }
                             @for (row, part) in rows.iter().zip(parts) {
-                                td.number data-label=(row.limit.key()) { @if let Some(part) = part { (share(row, part)) } }
+                                td.share data-label=(row.limit.key()) { @if let Some(part) = part { (share(row, part)) } }
                             }
                         }
                     }
@@ -82,11 +82,18 @@ fn members(visit: &Visit, limits: &[Row]) -> Markup {
 }
 
 fn share(row: &Row, member: &Member) -> Markup {
+    let own = bars::Amounts {
+        used: bars::value(&member.used),
+        blocked: bars::value(&member.held),
+        soft: None,
+        ..row.into()
+    };
     html! {
         (show::amount(row.limit, &member.used))
         @if let Some(pending) = bars::above_zero(&member.pending) {
-            small.under { (show::amount(row.limit, pending)) " waiting" }
+            " " small { (show::amount(row.limit, pending)) " waiting" }
         }
+        span.under { (bars::bar(own)) }
     }
 }
 

@@ -15,6 +15,8 @@ use crate::web::widgets::{empty, matcher, no_match, paged, search};
 use crate::{rule, show};
 
 const PAGE: usize = 50;
+/// Of one rule. The search and the look-up find the rest.
+const MOST_USERS: usize = 100;
 
 pub fn page(visit: &mut Visit) -> Page {
     let standing = visit.standing();
@@ -86,7 +88,8 @@ fn list(visit: &Visit, all: &[RuleRow], may_edit: bool) -> Markup {
 /// Who, what and from where.
 pub fn cells(rule: &RuleRow) -> Markup {
     let (who, kind) = match rule.kind {
-        RuleKind::Named => (show::some_of(&rule.users), "named"),
+        RuleKind::Named => (users(rule), "named"),
+        RuleKind::Wildcard if rule.users.len() > 1 => (users(rule), "wildcard"),
         RuleKind::Wildcard => ("Everyone else".to_owned(), "wildcard"),
         RuleKind::Automatic => ("Everyone".to_owned(), "automatic"),
         RuleKind::Closed => (show::some_of(&rule.users), "no rule"),
@@ -99,6 +102,12 @@ pub fn cells(rule: &RuleRow) -> Markup {
         }
         td.source { (rule.source.as_deref().unwrap_or_default()) }
     }
+}
+
+fn users(rule: &RuleRow) -> String {
+    let (shown, rest) = rule.users.split_at(rule.users.len().min(MOST_USERS));
+    let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+    shown.join(", ") + &more
 }
 
 fn links(rule: &RuleRow) -> Markup {

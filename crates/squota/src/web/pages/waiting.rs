@@ -78,13 +78,13 @@ fn group(group: &BlockedGroup, whys: &Map<JobId, Why>) -> Markup {
                 code.faint { (group.reason) }
                 @if let Some(row) = group.limit.as_ref().filter(|row| row.limit.adds_up(row.scope)) {
                     span.meter {
-                        (bars::bar(row))
+                        (bars::bar(row.into()))
                         (show::amount(row.limit, &row.used))
                         @if let Some(limit) = row.hard.as_ref().or(row.soft.as_ref()) { " of " (show::amount(row.limit, limit)) }
                     }
                 }
             }
-            table.list.blocked {
+            table.list.even.stopped {
                 thead { tr { (jobs::heads()) th.number { "In line" } th { "Why" } } }
                 tbody { @for job in &group.first { tr { (jobs::cells(job)) (cause(whys.get(&job.job))) } } }
             }

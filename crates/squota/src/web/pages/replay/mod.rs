@@ -160,7 +160,10 @@ fn replay(
             return Err(Mistakes::one("from", "a file is replayed whole, so give it or the times"));
         }
         Some(path) => ("from", History::from_file(path.as_ref(), progress)),
-        None => ("since", History::from_sacct(&Sacct { since, until, steps: true }, progress)),
+        None => (
+            "since",
+            History::from_sacct(&Sacct { since, until, steps: true, ..Sacct::default() }, progress),
+        ),
     };
     let history = history.map_err(|error| Mistakes::one(field, error))?;
     let mut replay = |policy| quota_replay::replay(&history, policy, &names::identity, progress);

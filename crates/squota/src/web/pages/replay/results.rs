@@ -40,8 +40,8 @@ fn side(title: &str, report: &Report) -> Markup {
         div.tiles.small {
             (tile(report.refused, "refused", tone(report.refused, Tone::Bad)))
             (tile(report.delayed, "delayed", tone(report.delayed, Tone::Warning)))
-            (tile(show::clock(report.added_wait.median), "median wait", Tone::Plain))
-            (tile(show::clock(report.added_wait.p95), "p95 wait", Tone::Plain))
+            (tile(wait(report.added_wait.median), "median wait", Tone::Plain))
+            (tile(wait(report.added_wait.p95), "p95 wait", Tone::Plain))
         }
         div.card { div.padded {
             // The drawing escapes the names in it.
@@ -51,6 +51,10 @@ fn side(title: &str, report: &Report) -> Markup {
         @if !report.users.is_empty() { (users(report)) }
         @for note in &report.notes { p.summary.hint { (message(note)) } }
     }
+}
+
+fn wait(seconds: u64) -> String {
+    if seconds < 60 { format!("{seconds}s") } else { show::amount(Limit::Time, &seconds.into()) }
 }
 
 fn amount(limit: Limit, label: &str, number: Option<&Number>) -> Markup {
@@ -100,7 +104,7 @@ fn users(report: &Report) -> Markup {
                 (count("jobs", hit.jobs))
                 (count("refused", hit.refused))
                 (count("delayed", hit.delayed))
-                (count("longest wait", show::clock(hit.added_wait.longest)))
+                (count("longest wait", wait(hit.added_wait.longest)))
             }
         }
     };
