@@ -18,12 +18,19 @@ fn end_of(cluster: &Cluster, job: &Job) -> u64 {
     shown.succeeded().stdout.trim().parse().unwrap()
 }
 
+/// How long after `from` a time is. A job's end can be counted from a second before its start.
+#[track_caller]
+fn hours(time: &Value, from: u64) -> u64 {
+    let wait = time.as_u64().expect("a time") + 5 - from;
+    assert!(wait % HOUR <= 10, "{time} is no whole number of hours after {from}");
+    wait / HOUR
+}
+
 /// Of each of several jobs: its id, its place, and its latest start in hours after `from`.
 fn prospects(report: &Value, from: u64) -> Vec<(String, u64, u64)> {
     let each = |job: &Value| {
-        let wait = job["latest_start"].as_u64().unwrap_or_else(|| panic!("{job}")) - from;
-        assert_eq!(wait % HOUR, 0, "{job}");
-        (job["job"].as_str().unwrap().to_owned(), job["place"].as_u64().unwrap(), wait / HOUR)
+        let (id, place) = (job["job"].as_str().unwrap(), job["place"].as_u64());
+        (id.to_owned(), place.unwrap_or_else(|| panic!("{job}")), hours(&job["latest_start"], from))
     };
     report["jobs"].as_array().unwrap().iter().map(each).collect()
 }
@@ -57,7 +64,7 @@ fn each_job_is_given_its_place_and_latest_start_and_they_start_in_that_order() {
         hers.sort();
         assert_eq!(hers, expected[1..]);
     }
-    let by = quota_protocol::time::show(end + 5 * HOUR);
+    let by = quota_protocol::time::show(why(&bob, &fourth)["latest_start"].as_u64().unwrap());
     assert_has(
         &words(&bob, "-u alice"),
         &[
@@ -107,7 +114,7 @@ fn an_arrays_tasks_each_take_a_place() {
         (format!("{parts}+1"), 602, 601),
     ];
     assert_eq!(prospects(&why(&alice, asked), end), expected);
-    assert_eq!(why(&alice, &array)["latest_start_of_last"], end + 599 * HOUR);
+    assert_eq!(hours(&why(&alice, &array)["latest_start_of_last"], end), 599);
     assert_eq!(prospects(&why(&alice, ""), end).len(), 3);
     let text = words(&alice, &behind);
     assert_has(&text, &[&format!("{array} alice 600 1"), "600 jobs ahead of it"]);
@@ -194,7 +201,7 @@ fn private_data_hides_who_is_ahead_but_not_how_many() {
         [&alice, &bob, &alice, &bob].map(|user| user.sbatch("-t60").waits_with("QuotaTotalJobs"));
 
     let report = why(&bob, &last);
-    assert_eq!((&report["place"], &report["latest_start"]), (&json!(4), &json!(end + 3 * HOUR)));
+    assert_eq!((&report["place"], hours(&report["latest_start"], end)), (&json!(4), 3));
     let ahead =
         json!([{"job": own.id.parse::<u32>().unwrap(), "user": "bob", "tasks": 1, "asks": 1}]);
     assert_eq!(report["lines"][0]["ahead"], ahead);

@@ -39,7 +39,9 @@ pub fn to_stderr(text: &str) {
 /// In one write. A stream that drops colours would make a system call for each run between two.
 fn write_styled(mut stream: impl RawStream, text: &str) -> std::io::Result<()> {
     match AutoStream::choice(&stream) {
-        ColorChoice::Never => stream.write_all(strip_str(text).to_string().as_bytes()),
+        ColorChoice::Never if text.contains('\x1b') => {
+            stream.write_all(strip_str(text).to_string().as_bytes())
+        }
         _ => stream.write_all(text.as_bytes()),
     }
 }

@@ -21,6 +21,9 @@ use crate::output::to_stderr;
 /// Slurm's commands try a dead controller for some ten seconds, which `check` need not sit through.
 const OPTIONAL_PATIENCE: Duration = Duration::from_secs(2);
 
+/// For what is asked once the controller is known to answer.
+const LIST_PATIENCE: Duration = Duration::from_secs(15);
+
 /// How long a query is tried again while the plugin says that its user has asked too much.
 const BUSY_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -162,18 +165,22 @@ pub fn run(program: &str, arguments: &[&str]) -> Result<String> {
 
 /// `None` if no controller answers promptly.
 pub fn partitions() -> Option<Vec<String>> {
-    listing("sinfo", &["--all", "--noheader", "--format=%R"]).filter(|names| !names.is_empty())
+    listing(OPTIONAL_PATIENCE, "sinfo", &["--all", "--noheader", "--format=%R"])
+        .filter(|names| !names.is_empty())
 }
 
-/// `None` unless slurmdbd answers promptly.
+/// `None` unless slurmdbd answers.
 pub fn accounts() -> Option<Vec<String>> {
-    let names =
-        listing("sacctmgr", &["--noheader", "--parsable2", "list", "account", "format=account"]);
+    let names = listing(
+        LIST_PATIENCE,
+        "sacctmgr",
+        &["--noheader", "--parsable2", "list", "account", "format=account"],
+    );
     names.filter(|names| !names.is_empty())
 }
 
 pub fn reservations() -> Option<Vec<String>> {
-    let lines = listing("scontrol", &["--oneliner", "show", "reservation"])?;
+    let lines = listing(LIST_PATIENCE, "scontrol", &["--oneliner", "show", "reservation"])?;
     let name = |line: &String| {
         Some(line.strip_prefix("ReservationName=")?.split_once(" StartTime=")?.0.into())
     };
@@ -182,19 +189,19 @@ pub fn reservations() -> Option<Vec<String>> {
 
 /// Whether `PrivateData` has this word.
 pub fn is_private(what: &str) -> bool {
-    let config = listing("scontrol", &["show", "config"]).unwrap_or_default();
+    let config = listing(LIST_PATIENCE, "scontrol", &["show", "config"]).unwrap_or_default();
     config.iter().any(|line| line.starts_with("PrivateData") && line.contains(what))
 }
 
-/// The lines of a command that succeeds promptly.
-fn listing(program: &str, arguments: &[&str]) -> Option<Vec<String>> {
+/// The lines of a command that succeeds in time.
+fn listing(patience: Duration, program: &str, arguments: &[&str]) -> Option<Vec<String>> {
     conf_folder()?;
     // A file cannot fill up, as a pipe would while we wait.
     let mut printed = tempfile::tempfile().ok()?;
     let mut command = command(program).ok()?;
     command.args(arguments).stdout(printed.try_clone().ok()?);
     let mut child = command.stderr(Stdio::null()).spawn().ok()?;
-    if !child.wait_timeout(OPTIONAL_PATIENCE).ok()?.is_some_and(|status| status.success()) {
+    if !child.wait_timeout(patience).ok()?.is_some_and(|status| status.success()) {
         _ = child.kill().and_then(|()| child.wait());
         return None;
     }

@@ -59,7 +59,8 @@ impl Reporter<'_> {
         tally.cost.steps += found.rows.len() / COPIES;
         for (index, (key, rows)) in found.rows.iter_mut().enumerate() {
             if tally.jobs_listed.is_some() || matches!(key.scope, Scope::Group | Scope::Account) {
-                let counters = pools.get(key).into_iter().flat_map(|it| &it.counters).zip(0..);
+                let counters =
+                    pools.get(key).into_iter().flat_map(|it| &it.counters).zip(0..rows.len());
                 let split = counters.filter(|(id, _)| pools.counters[**id].adds_up());
                 found.census.rows.extend(split.map(|(&id, row)| (id, (index, row))));
                 rows.iter_mut().for_each(|row| row.members = Some(Vec::new()));

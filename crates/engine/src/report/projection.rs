@@ -1,10 +1,11 @@
 //! When the limits would let each waiting job start, if every job ran to its time limit.
 //!
 //! It errs on the late side: no job borrows, shares a node, or passes an earlier one that waits for
-//! the same limit. As in the engine, a job that fails its owner's limit keeps nobody else waiting.
+//! the same limit. As in the engine, the first job that waits sets its share of its other limits
+//! aside, and a job that fails its owner's limit keeps no other user waiting.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 use quota_protocol::JobId;
 use smallvec::SmallVec;
@@ -55,7 +56,25 @@ type Place = (Rank, usize);
 struct Turn {
     job: usize,
     task: u32,
-    waits_for: SmallVec<[usize; 2]>,
+    /// The rooms in whose [`Line`] it stands.
+    rooms: SmallVec<[usize; 4]>,
+}
+
+#[derive(Clone, Default)]
+struct Line {
+    used: u128,
+    /// The jobs that this limit stops.
+    stopped: BTreeSet<Place>,
+    /// The jobs that need it and that another limit stops, with their shares.
+    claims: BTreeMap<Place, u128>,
+}
+
+impl Line {
+    fn stops(&self, place: Place, amount: u128, size: u64) -> bool {
+        let claim = self.claims.first_key_value().filter(|(first, _)| **first < place);
+        self.used + claim.map_or(0, |it| *it.1) + amount > size.into()
+            || self.stopped.first().is_some_and(|first| *first < place)
+    }
 }
 
 /// Calls `started` with each job and task and its time, in order of time, while that returns true.
@@ -65,16 +84,17 @@ pub(super) fn project(
     rivals: &[Rivals],
     mut started: impl FnMut(JobId, u32, Timestamp) -> bool,
 ) -> End {
-    let in_use = rooms.iter().map(|room| room.in_use.iter().map(|it| it.1).sum());
-    let mut used: Vec<u128> = in_use.collect();
+    let line = |it: &Room| Line { used: it.in_use.iter().map(|it| it.1).sum(), ..Line::default() };
+    let mut lines: Vec<_> = rooms.iter().map(line).collect();
     let ends = rooms.iter().enumerate().flat_map(|(index, room)| {
         room.in_use.iter().map(move |&(end, amount)| Reverse((end.max(now + 1), index, amount)))
     });
     let mut ends: BinaryHeap<_> = ends.collect();
     let firsts = rivals.iter().zip(0..).filter_map(|(it, index)| Some((it.jobs.first()?.0, index)));
     let mut to_try: BTreeSet<Place> = firsts.collect();
-    let mut lines = vec![BTreeSet::<Place>::new(); rooms.len()];
     let (mut turns, mut time) = (vec![Turn::default(); rivals.len()], now);
+    // A job that is larger than a soft limit takes all of it.
+    let share = |&(room, amount): &(usize, u64)| (room, u128::from(amount.min(rooms[room].size)));
     for _ in 0..MOST_TRIES {
         let Some(place @ (rank, index)) = to_try.pop_first() else {
             match ends.peek() {
@@ -83,35 +103,29 @@ pub(super) fn project(
             }
             while let Some(&Reverse((_, room, amount))) = ends.peek().filter(|it| it.0.0 == time) {
                 ends.pop();
-                used[room] -= amount;
-                to_try.extend(lines[room].first());
+                lines[room].used -= amount;
+                to_try.extend(lines[room].stopped.first());
             }
             continue;
         };
         let (own, turn) = (&rivals[index], &mut turns[index]);
-        let left = std::mem::take(&mut turn.waits_for);
-        left.iter().for_each(|&room| _ = lines[room].remove(&place));
-        // A job that is larger than a soft limit takes all of it.
-        let taken = |&(room, amount): &(usize, u64)| u128::from(amount.min(rooms[room].size));
-        let stops = |way: &Way| {
-            let stops = way.needs.iter().filter(|need @ &&(room, _)| {
-                used[room] + taken(need) > rooms[room].size.into()
-                    || lines[room].first().is_some_and(|first| *first < place)
-            });
-            let mut stops: SmallVec<[_; 2]> = stops.map(|need| need.0).collect();
-            if stops.iter().any(|&room| rooms[room].is_own) {
-                stops.retain(|room| rooms[*room].is_own);
-            }
-            stops
+        let left = std::mem::take(&mut turn.rooms);
+        for &room in &left {
+            lines[room].stopped.remove(&place);
+            lines[room].claims.remove(&place);
+        }
+        let stops = |lines: &[Line], (room, amount): (usize, u128)| {
+            lines[room].stops(place, amount, rooms[room].size)
         };
-        if let Some(way) = own.ways.iter().find(|way| stops(way).is_empty()) {
+        let fits = |way: &&Way| !way.needs.iter().any(|need| stops(&lines, share(need)));
+        if let Some(way) = own.ways.iter().find(fits) {
             if !started(rank.job, turn.task, time) {
                 return End::Done;
             }
             let end = time.max(own.not_before).saturating_add(way.seconds.max(1));
-            for need in &way.needs {
-                used[need.0] += taken(need);
-                ends.push(Reverse((end, need.0, taken(need))));
+            for (room, amount) in way.needs.iter().map(share) {
+                lines[room].used += amount;
+                ends.push(Reverse((end, room, amount)));
             }
             turn.task += 1;
             if turn.task >= own.jobs[turn.job].1 {
@@ -119,11 +133,20 @@ pub(super) fn project(
             }
             to_try.extend(own.jobs.get(turn.job).map(|next| (next.0, index)));
         } else {
-            turn.waits_for = own.ways.iter().flat_map(stops).collect();
-            turn.waits_for.iter().for_each(|&room| _ = lines[room].insert(place));
+            for needs in own.ways.iter().map(|way| way.needs.iter().map(share)) {
+                let fails_own = needs.clone().any(|it| rooms[it.0].is_own && stops(&lines, it));
+                for (room, amount) in needs.filter(|it| rooms[it.0].is_own || !fails_own) {
+                    match stops(&lines, (room, amount)) {
+                        true => _ = lines[room].stopped.insert(place),
+                        false => _ = lines[room].claims.insert(place, amount),
+                    }
+                    turn.rooms.push(room);
+                }
+            }
         }
-        let vacated = left.iter().filter(|room| !turn.waits_for.contains(room));
-        to_try.extend(vacated.filter_map(|&room| lines[room].first()));
+        // Only those behind it, or two jobs could wake each other for ever.
+        let next = left.iter().filter_map(|&room| lines[room].stopped.first());
+        to_try.extend(next.filter(|&&next| next > place));
     }
     End::OutOfTries
 }
@@ -166,6 +189,13 @@ mod tests {
         let rooms = [room(1, true, &[(50, 1)]), room(2, false, &[(50, 1)])];
         let jobs = [rivals(&[1, 2], &[&[(0, 1), (1, 1)]]), rivals(&[3, 4, 5], &[&[(1, 1)]])];
         assert_eq!(starts(&rooms, &jobs), [(3, 0), (1, 50), (4, 100), (2, 150), (5, 200)]);
+    }
+
+    #[test]
+    fn a_job_that_waits_for_one_limit_sets_its_share_of_another_aside() {
+        let rooms = [room(1, false, &[(50, 1)]), room(4, false, &[])];
+        let jobs = [rivals(&[1], &[&[(0, 1), (1, 3)]]), rivals(&[2, 3], &[&[(1, 1)]])];
+        assert_eq!(starts(&rooms, &jobs), [(2, 0), (1, 50), (3, 100)]);
     }
 
     #[test]

@@ -13,7 +13,7 @@ use quota_protocol::query::Asked;
 
 use crate::world::{ALICE, BOB, CAROL, World, request};
 
-/// A step at a time, with the number of steps.
+/// A task at a time. Also returns the most steps that one took.
 fn gather(world: &mut World, start: impl FnOnce(&Reporter) -> Tally) -> (Tally, usize) {
     let mut reporter = world.reporter();
     let (mut tally, mut largest) = (start(&reporter), 0);
@@ -72,6 +72,23 @@ proptest! {
         failure_persistence: None,
         ..ProptestConfig::default()
     })]
+
+    #[test]
+    fn no_blocked_job_is_told_that_it_has_room(
+        limits in (4..9u32, 4..12u32, 4..20u32, 1..5u32),
+        jobs in prop::collection::vec((prop::sample::select(&[ALICE, BOB, CAROL][..]), 1..5u32, 1..9u32), 1..25),
+    ) {
+        let (user, group, total, each) = limits;
+        let mut world = World::new(&format!(
+            "on_limit = 'hold'\nuser.'*' = {{ cpus = {user}, jobs = {each} }}
+            group.'*'.cpus = {group}\ntotal.cpus = {total}"
+        ));
+        jobs.iter().for_each(|&(uid, cpus, minutes)| _ = world.submit(uid, request(cpus, minutes)));
+        for id in world.pending.keys().copied().collect::<Vec<_>>() {
+            let why = world.reporter().why(id).unwrap();
+            assert!(why.seconds_to_wait > Some(0) && why.place.is_some(), "job {id}: {why:?}");
+        }
+    }
 
     #[test]
     fn jobs_of_one_size_start_by_their_latest_start(
