@@ -82,7 +82,7 @@ pub fn fields_of(area: Option<&Area>) -> [Option<String>; 3] {
 /// One user's part of a [`Row`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Member {
-    /// `None` for all whom `PrivateData` hides, together.
+    /// `None` for the rest together: those whom `PrivateData` hides, or past the length of a list.
     pub user: Option<String>,
     pub used: Number,
     pub running: Number,

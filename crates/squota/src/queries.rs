@@ -8,7 +8,7 @@ use quota_policy::file;
 use quota_policy::grant::Holder;
 use quota_policy::limit::Scope;
 use quota_policy::subset::Area;
-use quota_protocol::answer::{Backlog, PoolReport, Row, RuleRow, Usage};
+use quota_protocol::answer::{Backlog, PoolReport, RuleRow, Usage};
 use quota_protocol::query::{Query, Selection};
 
 use crate::cli::UsageArgs;
@@ -41,23 +41,14 @@ pub fn diff(path: &Path, out: Output) -> Result<()> {
     out.report(&slurm::preview(loaded.texts)?, show::diff)
 }
 
-/// A pool as a [`Row`] names it.
-#[allow(dead_code)]
+/// A pool as a row names it.
 pub struct PoolName {
     pub scope: Scope,
     pub name: Option<String>,
     pub area: Option<Area>,
 }
 
-#[allow(dead_code)]
-impl PoolName {
-    pub fn of(row: &Row) -> Self {
-        Self { scope: row.scope, name: row.name.clone(), area: row.area() }
-    }
-}
-
 /// With its members and its first `jobs` jobs.
-#[allow(dead_code)]
 pub fn pool(PoolName { scope, name, area }: PoolName, jobs: usize) -> Result<PoolReport> {
     let holder = match (scope, name) {
         (Scope::User, Some(name)) => Some(Holder::User(names::uid(&name)?)),
@@ -70,7 +61,6 @@ pub fn pool(PoolName { scope, name, area }: PoolName, jobs: usize) -> Result<Poo
 }
 
 /// With the first `jobs` jobs of each group.
-#[allow(dead_code)]
 pub fn blocked(user: Option<&str>, jobs: usize) -> Result<Backlog> {
     slurm::ask(&Query::Blocked { user: user.map(names::uid).transpose()?, jobs })
 }

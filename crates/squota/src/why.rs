@@ -83,7 +83,6 @@ pub fn run(Options { jobs, user }: Options, out: Output) -> Result<()> {
 }
 
 /// With no job and no user, the caller's pending jobs.
-#[allow(dead_code)]
 pub fn reports(jobs: &[String], users: &[String]) -> Result<Vec<JobReport>> {
     let (reports, missing) = find(&ids_in(jobs)?, users)?;
     all_found(&missing).map(|()| reports)

@@ -18,6 +18,9 @@ use crate::job::Owner;
 use crate::pools::PoolKey;
 use crate::queue::QueueId;
 
+/// How many a report on one pool names.
+const MEMBERS_OF_POOL: usize = 500;
+
 #[derive(Default)]
 pub(super) struct Census {
     /// The counters to split, each with the place of its row among those found.
@@ -151,7 +154,8 @@ impl Reporter<'_> {
 }
 
 impl Tally {
-    pub(super) fn add_members_to_rows(&mut self) {
+    /// Past `most` members of a row, the rest are added up with those who are hidden.
+    pub(super) fn add_members_to_rows(&mut self, most: usize) {
         let Census { rows, shares, names, .. } = &mut self.found.census;
         shares.retain(|_, it| it.running + it.pending + it.held > 0 || !it.nodes.is_empty());
         shares.values_mut().for_each(|it| it.running += it.nodes.len() as u128);
@@ -162,7 +166,15 @@ impl Tally {
                 uid.map(|it| names[&it].clone()),
             )
         });
-        for ((counter, uid), Share { running, pending, held, .. }) in shares.drain(..) {
+        let (mut counts, mut listed) = (Map::<_, usize>::default(), Map::<_, Share>::default());
+        for ((counter, uid), share) in shares.drain(..) {
+            let count = *counts.entry(counter).and_modify(|it| *it += 1).or_default();
+            let sum = listed.entry((counter, uid.filter(|_| count < most))).or_default();
+            sum.running += share.running;
+            sum.pending += share.pending;
+            sum.held += share.held;
+        }
+        for ((counter, uid), Share { running, pending, held, .. }) in listed {
             let (pool, index) = rows[&counter];
             let row = &mut self.found.rows[pool][index];
             let (limit, pending) = (row.limit, whole(row.limit, pending));
@@ -175,7 +187,7 @@ impl Tally {
     }
 
     pub fn into_pool(mut self) -> PoolReport {
-        self.add_members_to_rows();
+        self.add_members_to_rows(MEMBERS_OF_POOL);
         let Census { jobs, job_count, .. } = self.found.census;
         let limits = self.found.rows.into_values().flatten().collect();
         PoolReport { limits, jobs: jobs.into_rows(), job_count }

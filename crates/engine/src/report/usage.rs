@@ -171,7 +171,7 @@ impl Reporter<'_> {
 
 impl Tally {
     pub fn into_usage(mut self) -> Usage {
-        self.add_members_to_rows();
+        self.add_members_to_rows(usize::MAX);
         let shown: Option<Set<_>> = self.holders.take().map(|asked| {
             // A grant of `unlimited` can leave a group or an account of the viewer's with no row.
             let is_own = asked.contains(&Holder::User(self.viewer.uid));

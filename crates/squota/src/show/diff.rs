@@ -14,14 +14,21 @@ pub fn lockout(Lockout { partition, users, except }: &Lockout) -> String {
 }
 
 pub fn diff(diff: &Diff) -> String {
-    let mut text = String::new();
-    if let Some([old, new]) = diff.on_limit {
-        text += &format!("It changes on_limit from {old} to {new}.\n");
-    }
-    text.extend(diff.locked_out.iter().map(|it| wrap(&format!("It {}.", lockout(it)), "")));
+    let paragraph = |(sentence, lines): (String, Vec<String>)| {
+        wrap(&sentence, "") + &lines.iter().map(|line| wrap(line, "  ")).collect::<String>()
+    };
+    effects(diff).into_iter().map(paragraph).collect()
+}
+
+/// Sentences, each with the lines of the jobs that it is about.
+pub fn effects(diff: &Diff) -> Vec<(String, Vec<String>)> {
+    let alone = |sentence| (sentence, Vec::new());
+    let mode = diff.on_limit.map(|[old, new]| format!("It changes on_limit from {old} to {new}."));
+    let lockouts = diff.locked_out.iter().map(|it| format!("It {}.", lockout(it)));
+    let mut effects: Vec<_> = mode.into_iter().chain(lockouts).map(alone).collect();
     for (verb, jobs) in [("holds", &diff.held), ("releases", &diff.released)] {
         if !jobs.is_empty() {
-            text += &format!("It {verb} {}:\n{}", count(jobs.len(), "job"), by_user(jobs));
+            effects.push((format!("It {verb} {}:", count(jobs.len(), "job")), by_user(jobs)));
         }
     }
     for row in &diff.exceeded {
@@ -29,23 +36,22 @@ pub fn diff(diff: &Diff) -> String {
         let hard = row.hard.as_ref().map(|hard| amount(row.limit, hard)).unwrap_or_default();
         let over =
             format!("It leaves {} at {limit} {used}, over the hard limit of {hard}", holder(row));
-        text += &wrap(&format!("{over} ({}), until jobs end.", row.source), "");
+        effects.push(alone(format!("{over} ({}), until jobs end.", row.source)));
     }
-    if text.is_empty() {
-        "Nobody is locked out, and no job is held or released.\n".into()
-    } else {
-        text
+    if effects.is_empty() {
+        effects.push(alone("Nobody is locked out, and no job is held or released.".to_owned()));
     }
+    effects
 }
 
-fn by_user(jobs: &[Moved]) -> String {
+fn by_user(jobs: &[Moved]) -> Vec<String> {
     let mut groups = Map::<_, Vec<_>>::default();
     for job in jobs {
         groups.entry((&job.user, &job.reason)).or_default().push(job.job);
     }
     let lines = groups.into_iter().map(|((user, reason), ids)| {
         let reason = reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-        wrap(&format!("{user}{reason}: {}", some_of(ids)), "  ")
+        format!("{user}{reason}: {}", some_of(ids))
     });
     lines.collect()
 }

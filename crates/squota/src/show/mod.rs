@@ -1,10 +1,10 @@
 //! Reports for people.
 
-mod diff;
+pub mod diff;
 mod grants;
 mod rules;
 mod usage;
-mod why;
+pub mod why;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;

@@ -12,9 +12,51 @@ use crate::why::JobReport;
 /// How many limits are explained under a table of jobs.
 const FOOTNOTES: usize = 10;
 
-pub fn why(JobReport { job, state, reason, why, .. }: &JobReport) -> String {
+/// What is said of one job, with no layout.
+pub struct Explanation<'a> {
+    pub paragraphs: Vec<String>,
+    pub sections: Vec<Section<'a>>,
+}
+
+/// About one limit.
+pub struct Section<'a> {
+    pub row: &'a Row,
+    pub parts: Vec<Part>,
+}
+
+pub enum Part {
+    Text(String),
+    /// The first cell is the job's id.
+    Jobs {
+        heads: [&'static str; 5],
+        rows: Vec<[String; 5]>,
+    },
+}
+
+pub fn why(report: &JobReport) -> String {
+    let Explanation { paragraphs, sections } = explain(report);
+    let mut text: String = paragraphs.iter().map(|it| wrap(it, "")).collect();
+    for Section { row, parts } in sections {
+        text += &format!("\n{BOLD}{}{BOLD:#} ({})\n", name(row), row.source);
+        for part in parts {
+            match part {
+                Part::Text(sentence) => text += &wrap(&sentence, "  "),
+                Part::Jobs { heads, rows } => {
+                    text += &table_line(heads);
+                    text.extend(
+                        rows.iter().map(|it| table_line(it.each_ref().map(String::as_str))),
+                    );
+                }
+            }
+        }
+    }
+    text
+}
+
+pub fn explain(JobReport { job, state, reason, why, .. }: &JobReport) -> Explanation<'_> {
     if state != "PENDING" {
-        return format!("Job {job} is not waiting: it is {state}.\n");
+        let paragraphs = vec![format!("Job {job} is not waiting: it is {state}.")];
+        return Explanation { paragraphs, sections: Vec::new() };
     }
     let verdict = why.verdict.as_deref();
     let mut paragraphs = Vec::new();
@@ -46,17 +88,15 @@ pub fn why(JobReport { job, state, reason, why, .. }: &JobReport) -> String {
     }
     let is_limited = why.held || why.seconds_to_wait != Some(0);
     paragraphs.extend(is_limited.then(|| prospects(why)).filter(|it| !it.is_empty()));
-    let mut text: String = paragraphs.iter().map(|it| wrap(it, "")).collect();
-    let obstacles = if why.held { &why.obstacles[..] } else { &[] };
-    for it in obstacles {
-        text += &obstacle(it, why);
-    }
+    let obstacles = why.obstacles.iter().filter(|_| why.held);
+    let mut sections: Vec<_> =
+        obstacles.map(|it| Section { row: &it.row, parts: obstacle(it, why) }).collect();
     for line in why.lines.iter().filter(|line| is_limited && line.place > 1) {
-        if obstacles.iter().all(|it| name(&it.row) != name(&line.row)) {
-            text += &(heading(&line.row) + &ahead(line));
+        if sections.iter().all(|it| name(it.row) != name(&line.row)) {
+            sections.push(Section { row: &line.row, parts: ahead(line) });
         }
     }
-    text
+    Explanation { paragraphs, sections }
 }
 
 pub fn whys(reports: &[JobReport], header: bool) -> String {
@@ -142,51 +182,48 @@ fn name(row: &Row) -> String {
     format!("{} of {}", row.limit.key(), holder(row))
 }
 
-fn heading(row: &Row) -> String {
-    format!("\n{BOLD}{}{BOLD:#} ({})\n", name(row), row.source)
-}
-
 fn table_line([job, user, state, amount, left]: [&str; 5]) -> String {
     format!("  {job:<12} {user:<16} {state:<9} {amount:>9} {left:>12}").trim_end().to_owned() + "\n"
 }
 
-fn ahead(line: &Line) -> String {
-    let limit = line.row.limit;
-    let mut text = String::new();
-    if !line.ahead.is_empty() {
-        text += &table_line(["AHEAD", "USER", "TASKS", "EACH ASKS", ""]);
-    }
-    for Ahead { job, user, tasks, asks } in &line.ahead {
-        text += &table_line([&job.to_string(), user, &tasks.to_string(), &amount(limit, asks), ""]);
-    }
-    let (jobs, asks) = (count(line.place as usize - 1, "job"), amount(limit, &line.ahead_asks));
-    let hidden = if line.more_ahead { " (not all are shown)" } else { "" };
-    text + &wrap(
-        &format!("Room goes first to {jobs} ahead of it{hidden}, asking for {asks} in all."),
-        "  ",
-    )
+fn table(heads: [&'static str; 5], rows: Vec<[String; 5]>) -> Vec<Part> {
+    Vec::from_iter((!rows.is_empty()).then_some(Part::Jobs { heads, rows }))
 }
 
-fn obstacle(obstacle: &Obstacle, why: &Why) -> String {
+fn ahead(line: &Line) -> Vec<Part> {
+    let limit = line.row.limit;
+    let cells = |Ahead { job, user, tasks, asks }: &Ahead| {
+        [job.to_string(), user.clone(), tasks.to_string(), amount(limit, asks), String::new()]
+    };
+    let mut parts =
+        table(["AHEAD", "USER", "TASKS", "EACH ASKS", ""], line.ahead.iter().map(cells).collect());
+    let (jobs, asks) = (count(line.place as usize - 1, "job"), amount(limit, &line.ahead_asks));
+    let hidden = if line.more_ahead { " (not all are shown)" } else { "" };
+    parts.push(Part::Text(format!(
+        "Room goes first to {jobs} ahead of it{hidden}, asking for {asks} in all."
+    )));
+    parts
+}
+
+fn obstacle(obstacle: &Obstacle, why: &Why) -> Vec<Part> {
     let (row, limit) = (&obstacle.row, obstacle.row.limit);
-    let mut text = heading(row);
-    if !obstacle.jobs.is_empty() {
-        text += &table_line(["IN THE WAY", "USER", "STATE", "USES", "TIME LEFT"]);
-    }
-    for InTheWay { job, user, running, uses, seconds_left, .. } in &obstacle.jobs {
+    let cells = |InTheWay { job, user, running, uses, seconds_left, .. }: &InTheWay| {
         let state = if *running { "running" } else { "suspended" };
         let (uses, left) = (amount(limit, uses), seconds_left.map_or("-".to_owned(), clock));
-        text += &table_line([&job.to_string(), user, state, &uses, &left]);
-    }
+        [job.to_string(), user.clone(), state.to_owned(), uses, left]
+    };
+    let heads = ["IN THE WAY", "USER", "STATE", "USES", "TIME LEFT"];
+    let mut parts = table(heads, obstacle.jobs.iter().map(cells).collect());
     if obstacle.more_jobs {
-        text += "  Jobs not shown use it too.\n";
+        parts.push(Part::Text("Jobs not shown use it too.".to_owned()));
     }
     if obstacle.reserved {
         let first = obstacle.reserved_by.map_or("Another job".to_owned(), |id| format!("Job {id}"));
-        text += &format!("  {first} is first in line, and has set its share aside.\n");
+        parts.push(Part::Text(format!("{first} is first in line, and has set its share aside.")));
     }
     if let Some(line) = why.lines.iter().find(|it| it.place > 1 && name(&it.row) == name(row)) {
-        return text + &ahead(line);
+        parts.extend(ahead(line));
+        return parts;
     }
     let mut remedies = Vec::new();
     if let Some(excess) = obstacle.excess.as_ref().filter(|excess| excess.as_f64() != Some(0.0)) {
@@ -203,7 +240,7 @@ fn obstacle(obstacle: &Obstacle, why: &Why) -> String {
     if !remedies.is_empty() && !obstacle.reserved {
         let is_all = why.place == Some(1) && why.obstacles.len() == 1;
         let outcome = if is_all { "It fits" } else { "This limit stops it no more" };
-        text += &wrap(&format!("{outcome} when {}.", remedies.join(", or when ")), "  ");
+        parts.push(Part::Text(format!("{outcome} when {}.", remedies.join(", or when "))));
     }
-    text
+    parts
 }
