@@ -43,6 +43,10 @@ pub fn choose_cluster(name: String) {
     CLUSTER.get_or_init(|| name);
 }
 
+pub fn chosen_cluster() -> Option<String> {
+    CLUSTER.get().cloned()
+}
+
 fn named_conf_file() -> Option<PathBuf> {
     env::var_os("SLURM_CONF").filter(|file| !file.is_empty()).map(PathBuf::from)
 }

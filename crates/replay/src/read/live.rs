@@ -16,6 +16,8 @@ pub struct Sacct {
     /// The default is 30 days ago.
     pub since: Option<String>,
     pub until: Option<String>,
+    /// The default is this host's.
+    pub cluster: Option<String>,
     /// Only job steps tell which jobs were interactive, and they make the query slower.
     pub steps: bool,
 }
@@ -41,6 +43,7 @@ impl History {
         sacct.arg(format!("--starttime={}", query.since.as_deref().unwrap_or("now-30days")));
         sacct.arg(format!("--endtime={}", query.until.as_deref().unwrap_or("now")));
         sacct.args((!query.steps).then_some("--allocations"));
+        sacct.args(query.cluster.iter().map(|name| format!("--clusters={name}")));
         // Seconds since the epoch need no time zone.
         sacct.env("SLURM_TIME_FORMAT", "%s");
         // A file cannot fill up, as a pipe would while we read the other.
@@ -72,7 +75,7 @@ impl History {
                 Err(failed(lines.join("; ")))
             }
             _ if !status.success() => Err(failed(format!("it ended with {status}"))),
-            history => Ok(Self { parents: parents(), ..history? }),
+            history => Ok(Self { parents: parents(query), ..history? }),
         }
     }
 }
@@ -80,7 +83,7 @@ impl History {
 const FROM: &str = "--from takes a jobcomp/filetxt log, or saved `sacct -P` output";
 
 /// `None` if slurmdbd does not say, which the report then notes.
-fn parents() -> Option<Map<Arc<str>, Arc<str>>> {
+fn parents(query: &Sacct) -> Option<Map<Arc<str>, Arc<str>>> {
     let mut sacctmgr = Command::new("sacctmgr");
     sacctmgr.args([
         "--noheader",
@@ -89,6 +92,7 @@ fn parents() -> Option<Map<Arc<str>, Arc<str>>> {
         "associations",
         "format=Account,ParentName",
     ]);
+    sacctmgr.args(query.cluster.iter().map(|name| format!("cluster={name}")));
     let output = sacctmgr.stdin(Stdio::null()).output().ok().filter(|it| it.status.success())?;
     let text = String::from_utf8_lossy(&output.stdout);
     let pairs = text.lines().filter_map(|line| line.split_once('|')).filter(|it| !it.1.is_empty());

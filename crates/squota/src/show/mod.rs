@@ -22,7 +22,7 @@ pub use usage::usage;
 pub use why::{why, whys};
 
 const WIDTH: usize = 80;
-const BOLD: Style = Style::new().bold();
+pub const BOLD: Style = Style::new().bold();
 
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
@@ -101,7 +101,7 @@ fn columns<const N: usize>(
 }
 
 /// A paragraph that fits the screen.
-fn wrap(text: &str, indent: &str) -> String {
+pub fn wrap(text: &str, indent: &str) -> String {
     let options = textwrap::Options::new(WIDTH).initial_indent(indent).subsequent_indent(indent);
     textwrap::fill(text, options.break_words(false)) + "\n"
 }
