@@ -129,30 +129,25 @@ impl Backlog {
         }
     }
 
-    /// Whether the walk has somewhere to go after this job.
+    /// Takes a walk on to a job that has become first in its line, as that is always judged.
+    /// Returns whether it has to search further down instead.
     pub fn goes_on(&mut self, id: LineId, job: u32, is_miss: bool) -> bool {
         let line = &mut self.lines[id.0 as usize];
         line.misses += u32::from(is_miss);
         let has_more = line.waiters.last_key_value().is_some_and(|it| *it.0 > job);
-        line.next.is_none() && line.misses < MISSES && has_more
+        if line.next.is_some() || line.misses >= MISSES || !has_more {
+            return false;
+        }
+        line.next = line.waiters.first_key_value().map(|it| *it.0).filter(|&first| first > job);
+        self.walks.extend(line.next.map(|next| Reverse((next, id))));
+        line.next.is_none()
     }
 
-    /// Walks on to the next job that might fit. The first in a line is always judged.
-    pub fn walk_on(
-        &mut self,
-        id: LineId,
-        job: u32,
-        might_fit: Option<impl FnMut(&Waiter) -> bool>,
-    ) {
+    /// Walks on to the next job that might fit.
+    pub fn walk_on(&mut self, id: LineId, job: u32, mut might_fit: impl FnMut(&Waiter) -> bool) {
         let line = &mut self.lines[id.0 as usize];
-        line.next =
-            line.waiters.first_key_value().map(|it| *it.0).filter(|&first| first > job).or_else(
-                || {
-                    let (mut might_fit, rest) =
-                        (might_fit?, line.waiters.range((Excluded(job), Unbounded)));
-                    rest.take(DEPTH).find(|(_, waiter)| might_fit(waiter)).map(|it| *it.0)
-                },
-            );
+        let mut rest = line.waiters.range((Excluded(job), Unbounded)).take(DEPTH);
+        line.next = rest.find(|(_, waiter)| might_fit(waiter)).map(|it| *it.0);
         self.walks.extend(line.next.map(|next| Reverse((next, id))));
     }
 }

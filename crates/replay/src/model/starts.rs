@@ -58,22 +58,26 @@ impl Model<'_, '_> {
         let Some(id) = self.counter_of(line) else {
             let room = self.spare[line.0 as usize - self.watches.len()].room();
             let fits = |it: &Waiter| spare::covers(room, [it.amount, it.second]);
-            return self.backlog.walk_on(line, index, (room[0] > 0).then_some(fits));
+            if room[0] > 0 {
+                self.backlog.walk_on(line, index, fits);
+            }
+            return;
         };
         let counter = self.books.ledger.counter(id);
         let (hard, used) =
             (u128::from(counter.bound.hard.unwrap_or(u64::MAX)), counter.used(self.now));
         let (room, soft_room) = (hard.saturating_sub(used), counter.room(self.now));
         let (drains, shares_nodes) = (counter.limit.unit() == Unit::Work, counter.shares_nodes());
-        let is_open = room > 0 || drains || shares_nodes;
-        if is_open {
-            self.refresh_claim(id, u32::MAX);
+        if room == 0 && !drains && !shares_nodes {
+            return;
         }
+        self.refresh_claim(id, index + 1);
         // Only a job that ends before the claimant starts may use what that sets aside.
         let claim =
             self.books.ledger.counter(id).claim.filter(|it| it.rank.job.0 <= index && !drains);
-        let (gap, beside) =
-            claim.map_or((u64::MAX, 0), |it| (it.start - self.now, hard.saturating_sub(it.taken)));
+        let (gap, beside) = claim.map_or((u64::MAX, 0), |it| {
+            (it.start.saturating_sub(self.now), hard.saturating_sub(it.taken))
+        });
         let mut least = u64::MAX;
         let might_fit = |it: &Waiter| {
             let (amount, room) =
@@ -81,7 +85,7 @@ impl Model<'_, '_> {
             least = least.min(it.amount);
             (amount <= room || shares_nodes) && (it.second <= gap || amount <= beside)
         };
-        self.backlog.walk_on(line, index, is_open.then_some(might_fit));
+        self.backlog.walk_on(line, index, might_fit);
         self.set_alarm(id, least);
     }
 

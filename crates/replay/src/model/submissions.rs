@@ -6,6 +6,7 @@ use quota_engine::job::Timestamp;
 use quota_engine::ledger::Charge;
 use quota_engine::{Manner, Verdict};
 use quota_policy::Map;
+use quota_policy::limit::Limit;
 
 use super::{Event, Model, spare};
 
@@ -44,10 +45,12 @@ impl Model<'_, '_> {
         if let Some(verdict) = refusal {
             self.refuse(index, &charge, &verdict);
         } else {
-            self.outcome.recorder.record(&mut self.books.ledger, &charge, self.now, |it| {
-                it.shift_pending(&charge, true)
-            });
-            self.pending[index as usize].is_counted = true;
+            if self.books.rules.limits_anyone(Limit::Submitted) {
+                self.outcome.recorder.record(&mut self.books.ledger, &charge, self.now, |it| {
+                    it.shift_pending(&charge, true)
+                });
+                self.pending[index as usize].is_counted = true;
+            }
             match eligible {
                 true => self.become_eligible(index, &charge),
                 false => self.events.push(Reverse((job.eligible, Event::Eligible(index)))),
