@@ -55,10 +55,16 @@ impl Page {
 
     /// Adds the part that refreshes by itself. `None` is an answer that has yet to come.
     pub fn live(self, visit: &Visit, content: Option<Markup>) -> Self {
-        let absent = || html! { @if visit.is_behind { p.pending { "Asking the controller…" } } };
+        let absent = || {
+            html! {
+                @if visit.is_behind {
+                    p.pending { "Asking the controller…" }
+                }
+            }
+        };
         let live = html! {
             div #live data-live { (content.unwrap_or_else(absent)) }
-            p #age .age data-live { (age(visit)) }
+            p #age.age data-live { (age(visit)) }
         };
         let refresh = if visit.is_behind { CATCH_UP_MILLIS } else { REFRESH_MILLIS };
         Self { live, refresh: Some(refresh), ..self }
@@ -66,7 +72,9 @@ impl Page {
 
     /// Adds a part that refreshes only until some work is done.
     pub fn outcome(self, content: Markup, is_working: bool) -> Self {
-        let live = html! { div #live data-live { (content) } };
+        let live = html! {
+            div #live data-live { (content) }
+        };
         Self { live, refresh: is_working.then_some(CATCH_UP_MILLIS), ..self }
     }
 }
@@ -87,22 +95,42 @@ pub fn render(visit: &Visit, page: Page) -> Markup {
             body data-refresh=[page.refresh] {
                 a.skip href="#main" { "Skip to the content" }
                 header.top {
-                    a.brand href="usage" { img src="icon.svg" alt="" width="22" height="22"; "squota" }
+                    a.brand href="usage" {
+                        img src="icon.svg" alt="" width="22" height="22";
+                        "squota"
+                    }
                     nav aria-label="Pages" {
                         @for (tab, address, label) in TABS {
-                            a href=(address) aria-current=[(tab == page.tab).then_some("page")] { (label) }
+                            a href=(address) aria-current=[(tab == page.tab).then_some("page")] {
+                                (label)
+                            }
                         }
                     }
-                    span.me { (*ME) @if visit.is_operator() { " " span.tag { "operator" } } }
+                    span.me {
+                        (*ME)
+                        @if visit.is_operator() {
+                            " "
+                            span.tag { "operator" }
+                        }
+                    }
                 }
                 main #main tabindex="-1" {
                     div #lost hidden {
-                        (notice(Tone::Bad, "squota web does not answer.", html! {
-                            "This page is out of date. Start it again, and open its new address."
-                        }))
+                        ({
+                            notice(
+                                Tone::Bad,
+                                "squota web does not answer.",
+                                html! {
+                                    "This page is out of date. Start it again, and open its new address."
+                                },
+                            )
+                        })
                     }
                     div #alerts data-live { (alerts(visit)) }
-                    div.title { h1 { (page.title) } div.actions { (page.actions) } }
+                    div.title {
+                        h1 { (page.title) }
+                        div.actions { (page.actions) }
+                    }
                     (done(visit))
                     (page.fixed)
                     (page.live)
@@ -117,16 +145,28 @@ fn alerts(visit: &Visit) -> Markup {
         visit.failures.iter().partition(|cause| cause.contains("cannot reach the Slurm"));
     html! {
         @if visit.is_overdue || !silent.is_empty() {
-            (notice(Tone::Bad, "The controller does not answer.", html! {
-                @for cause in silent { (sentence(cause)) " " }
-                "What is shown may be out of date."
-            }))
+            ({
+                notice(
+                    Tone::Bad,
+                    "The controller does not answer.",
+                    html! {
+                        @ for cause in silent { (sentence(cause)) " " }
+                        "What is shown may be out of date."
+                    },
+                )
+            })
         }
         @for cause in others { (notice(Tone::Bad, "", sentence(cause))) }
         @if let Some(fault) = visit.source.as_ref().and_then(|source| source.fault.as_ref()) {
-            (notice(Tone::Warning, "The policy on disk is faulty, and is not in force.", html! {
-                pre { (fault) }
-            }))
+            ({
+                notice(
+                    Tone::Warning,
+                    "The policy on disk is faulty, and is not in force.",
+                    html! {
+                        pre { (fault) }
+                    },
+                )
+            })
         }
     }
 }
@@ -138,7 +178,13 @@ fn done(visit: &Visit) -> Markup {
         "revoked" => ("Revoked.", "No running job is touched."),
         _ => return html! {},
     };
-    notice(Tone::Good, title, html! { (more) })
+    notice(
+        Tone::Good,
+        title,
+        html! {
+            (more)
+        },
+    )
 }
 
 fn age(visit: &Visit) -> String {

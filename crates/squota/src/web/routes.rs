@@ -78,7 +78,9 @@ impl App {
             _ => {
                 return Reply::Page(
                     StatusCode::METHOD_NOT_ALLOWED,
-                    html! { "This takes no form." },
+                    html! {
+                        "This takes no form."
+                    },
                 );
             }
         })
@@ -86,6 +88,10 @@ impl App {
 }
 
 fn not_found() -> Page {
-    let advice = html! { "It may have been removed since. Go to " a href="usage" { "Usage" } "." };
+    let advice = html! {
+        "It may have been removed since. Go to "
+        a href="usage" { "Usage" }
+        "."
+    };
     Page::new(Tab::Usage, "Not found", empty("There is nothing at this address", advice))
 }

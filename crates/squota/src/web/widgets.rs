@@ -28,12 +28,23 @@ impl Tone {
 
 pub fn notice(tone: Tone, title: &str, more: Markup) -> Markup {
     let role = if matches!(tone, Tone::Bad) { "alert" } else { "status" };
-    html! { div.notice.(tone.class()) role=(role) { strong { (title) } " " (more) } }
+    html! {
+        div.notice.(tone.class()) role=(role) {
+            strong { (title) }
+            " "
+            (more)
+        }
+    }
 }
 
 /// What a list shows when it has nothing, with what to do next.
 pub fn empty(title: &str, advice: Markup) -> Markup {
-    html! { div.card.empty { h2 { (title) } p { (advice) } } }
+    html! {
+        div.card.empty {
+            h2 { (title) }
+            p { (advice) }
+        }
+    }
 }
 
 pub fn capitalised(text: &str) -> String {
@@ -45,7 +56,9 @@ pub fn capitalised(text: &str) -> String {
 pub fn message(text: &str) -> Markup {
     html! {
         @for (index, piece) in text.split('`').enumerate() {
-            @if index % 2 == 1 { code { (piece) } } @else { (piece) }
+            @if index % 2 == 1 {
+                code { (piece) }
+            } @else { (piece) }
         }
     }
 }
@@ -59,9 +72,9 @@ pub fn choices(visit: &Visit, field: &str, chosen: &str, options: &[(&str, &str)
     html! {
         nav.choices aria-label=(capitalised(field)) {
             @for (value, label) in options {
-                a href=(visit.link_with(field, value)) aria-current=[(*value == chosen).then_some("true")] {
-                    (label)
-                }
+                a   href=(visit.link_with(field, value))
+                    aria-current=[(*value == chosen).then_some("true")]
+                { (label) }
             }
         }
     }
@@ -72,9 +85,17 @@ pub fn search(visit: &Visit, label: &str) -> Markup {
     let kept = visit.query.fields().filter(|(name, _)| !["q", "page", "done"].contains(name));
     html! {
         form.search role="search" action=(visit.page) {
-            @for (name, value) in kept { input type="hidden" name=(name) value=(value); }
-            input #q type="search" name="q" value=(visit.query.get("q")) placeholder=(label)
-                aria-label=(label) aria-keyshortcuts="/";
+            @for (name, value) in kept {
+                input type="hidden" name=(name) value=(value);
+            }
+            input
+                #q
+                type="search"
+                name="q"
+                value=(visit.query.get("q"))
+                placeholder=(label)
+                aria-label=(label)
+                aria-keyshortcuts="/";
             button { "Search" }
         }
     }
@@ -90,7 +111,11 @@ pub fn matcher(visit: &Visit) -> impl Fn(&dyn Fn() -> String) -> bool + use<> {
 }
 
 pub fn no_match(visit: &Visit) -> Markup {
-    let advice = html! { "Try fewer words, or " a href=(visit.page) { "start again" } "." };
+    let advice = html! {
+        "Try fewer words, or "
+        a href=(visit.page) { "start again" }
+        "."
+    };
     empty("Nothing matches", advice)
 }
 
@@ -108,8 +133,12 @@ pub fn paged(visit: &Visit, total: usize, size: usize) -> (Range<usize>, Markup)
         @if last > 1 {
             nav.pager aria-label="Pages of the list" {
                 span { (range.start + 1) "–" (range.end) " of " (total) }
-                @if page > 1 { a.button rel="prev" href=(visit.link_with("page", page - 1)) { "Previous" } }
-                @if page < last { a.button rel="next" href=(visit.link_with("page", page + 1)) { "Next" } }
+                @if page > 1 {
+                    a.button rel="prev" href=(visit.link_with("page", page - 1)) { "Previous" }
+                }
+                @if page < last {
+                    a.button rel="next" href=(visit.link_with("page", page + 1)) { "Next" }
+                }
             }
         }
     };
@@ -118,7 +147,12 @@ pub fn paged(visit: &Visit, total: usize, size: usize) -> (Range<usize>, Markup)
 
 /// A figure with its caption.
 pub fn tile(figure: impl maud::Render, caption: &str, tone: Tone) -> Markup {
-    html! { div.tile.(tone.class()) { b { (figure) } span { (caption) } } }
+    html! {
+        div.tile.(tone.class()) {
+            b { (figure) }
+            span { (caption) }
+        }
+    }
 }
 
 /// A form's fields, with what was typed in them and what is wrong with that.
@@ -142,14 +176,25 @@ impl Fields<'_> {
         let list = (!matches!(offer, Offer::Nothing)).then(|| format!("{name}-offers"));
         let names = if let Offer::Names(kind) = offer { Some(kind) } else { None };
         let input = html! {
-            input #(name) name=(name) value=(self.form.typed(name)) list=[&list] data-offers=[names]
-                autocomplete="off" autocapitalize="off" spellcheck="false"
+            input
+                #(name)
+                name=(name)
+                value=(self.form.typed(name))
+                list=[&list]
+                data-offers=[names]
+                autocomplete="off"
+                autocapitalize="off"
+                spellcheck="false"
                 aria-describedby={ (name) "-mistake " (name) "-hint" }
                 aria-invalid=[self.mistakes.of(name).map(|_| "true")]
                 autofocus[self.mistakes.is_first(name)];
             @if let Some(list) = list {
                 datalist #(list) {
-                    @if let Offer::These(values) = offer { @for it in values { option value=(it) {} } }
+                    @if let Offer::These(values) = offer {
+                        @for it in values {
+                            option value=(it) {}
+                        }
+                    }
                 }
             }
         };
@@ -181,7 +226,9 @@ impl Fields<'_> {
                 label for=(name) { (label) }
                 (input)
                 (self.mistake(name))
-                @if !hint.is_empty() { p.hint #{ (name) "-hint" } { (message(hint)) } }
+                @if !hint.is_empty() {
+                    p #{ (name) "-hint" }.hint { (message(hint)) }
+                }
             }
         }
     }
@@ -189,8 +236,14 @@ impl Fields<'_> {
     /// A box in a table, whose label is not shown.
     pub fn cell(self, name: &str, label: &str, placeholder: &str) -> Markup {
         html! {
-            input name=(name) value=(self.form.typed(name)) aria-label=(label) placeholder=(placeholder)
-                autocomplete="off" autocapitalize="off" spellcheck="false"
+            input
+                name=(name)
+                value=(self.form.typed(name))
+                aria-label=(label)
+                placeholder=(placeholder)
+                autocomplete="off"
+                autocapitalize="off"
+                spellcheck="false"
                 aria-describedby={ (name) "-mistake" }
                 aria-invalid=[self.mistakes.of(name).map(|_| "true")]
                 autofocus[self.mistakes.is_first(name)];
@@ -200,17 +253,23 @@ impl Fields<'_> {
     pub fn mistake(self, name: &str) -> Markup {
         html! {
             @if let Some(cause) = self.mistakes.of(name) {
-                p.mistake #{ (name) "-mistake" } { (message(cause)) }
+                p #{ (name) "-mistake" }.mistake { (message(cause)) }
             }
         }
     }
 
     /// What is wrong with no field in particular.
     pub fn failure(self) -> Markup {
-        html! { @if let Some(cause) = self.mistakes.of("") { (notice(Tone::Bad, "", sentence(cause))) } }
+        html! {
+            @if let Some(cause) = self.mistakes.of("") { (notice(Tone::Bad, "", sentence(cause))) }
+        }
     }
 
     pub fn hidden(self, names: &[&str]) -> Markup {
-        html! { @for name in names { input type="hidden" name=(name) value=(self.form.typed(name)); } }
+        html! {
+            @for name in names {
+                input type="hidden" name=(name) value=(self.form.typed(name));
+            }
+        }
     }
 }

@@ -129,12 +129,26 @@ pub fn table(visit: &mut Visit, fields: Fields, hint: &str) -> Markup {
         fieldset.amounts {
             legend { "Limits" }
             p.hint { (message(hint)) " A job may pass a soft limit while there is room to spare." }
-            div.amount.heads aria-hidden="true" { span {} span { "Soft" } span { "Hard" } }
+            div.amount.heads aria-hidden="true" {
+                span {}
+                span { "Soft" }
+                span { "Hard" }
+            }
             @for (key, about) in rows {
-                div.amount { span { code { (key) } " " small { (about) } } (cells(&key)) }
+                div.amount {
+                    span {
+                        code { (key) }
+                        " "
+                        small { (about) }
+                    }
+                    (cells(&key))
+                }
             }
             div.amount {
-                (fields.cell(OTHER, "Another limit", "another, such as licenses:matlab"))
+                ({
+                    fields
+                        .cell(OTHER, "Another limit", "another, such as licenses:matlab")
+                })
                 (cells(OTHER))
                 (fields.mistake(OTHER))
             }

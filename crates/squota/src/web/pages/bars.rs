@@ -51,21 +51,42 @@ pub fn pool_link(row: &Row) -> Option<String> {
 pub fn legend() -> Markup {
     html! {
         div.legend {
-            span { i.used {} "Used" }
-            span { i.borrowed {} "Borrowed" }
-            span { i.blocked {} "Blocked" }
-            span { i.soft {} "Soft limit" }
+            span {
+                i.used {}
+                "Used"
+            }
+            span {
+                i.borrowed {}
+                "Borrowed"
+            }
+            span {
+                i.blocked {}
+                "Blocked"
+            }
+            span {
+                i.soft {}
+                "Soft limit"
+            }
         }
     }
 }
 
 /// Every row, under a title.
 pub fn card(title: &str, rows: &[Row]) -> Markup {
-    let heads = html! { @for (at, head) in HEADS.iter().enumerate() { th class=(head_class(at)) { (head) } } };
+    let heads = html! {
+        @for (at, head) in HEADS.iter().enumerate() {
+            th class=(head_class(at)) { (head) }
+        }
+    };
     html! {
-        section #limits .card {
-            header { h2 { (title) } (legend()) }
-            @if rows.is_empty() { p.padded.faint { "No limits apply." } } @else { (table(heads, rows.chunk_by(same_pool))) }
+        section #limits.card {
+            header {
+                h2 { (title) }
+                (legend())
+            }
+            @if rows.is_empty() {
+                p.padded.faint { "No limits apply." }
+            } @else { (table(heads, rows.chunk_by(same_pool))) }
         }
     }
 }
@@ -81,11 +102,18 @@ pub fn head_class(column: usize) -> &'static str {
 pub fn table<'a>(heads: Markup, pools: impl IntoIterator<Item = &'a [Row]>) -> Markup {
     html! {
         table.bars {
-            thead { tr { (heads) } }
+            thead {
+                tr { (heads) }
+            }
             @for pool in pools {
                 tbody {
                     @for (at, row) in pool.iter().enumerate() {
-                        tr { @if at == 0 { th scope="rowgroup" rowspan=(pool.len()) { (who(row)) } } (cells(row)) }
+                        tr {
+                            @if at == 0 {
+                                th scope="rowgroup" rowspan=(pool.len()) { (who(row)) }
+                            }
+                            (cells(row))
+                        }
                     }
                 }
             }
@@ -106,13 +134,20 @@ fn who(row: &Row) -> Markup {
             Some(link) => a href=(link) aria-label=(capitalised(&show::holder(row))) { (name) },
             None => (name),
         }
-        small { (about) @if let Some(note) = &row.note { " · " (note) } }
+        small {
+            (about)
+            @if let Some(note) = &row.note { " · " (note) }
+        }
     }
 }
 
 /// An amount, or an empty cell for none.
 pub fn cell(row: &Row, label: &str, number: Option<&Number>, tone: Tone) -> Markup {
-    html! { td.number.(tone.class()) data-label=(label) { @if let Some(it) = number { (show::amount(row.limit, it)) } } }
+    html! {
+        td.number.(tone.class()) data-label=(label) {
+            @if let Some(it) = number { (show::amount(row.limit, it)) }
+        }
+    }
 }
 
 pub fn above_zero(number: &Number) -> Option<&Number> {
@@ -126,9 +161,22 @@ fn cells(row: &Row) -> Markup {
         (amount, false) => Number::from_f64(amount).unwrap_or(0.into()),
     };
     html! {
-        td.key { code { (row.limit.key()) } }
-        td.gauge { @if adds_up { (bar(row.into())) } @else { small { "for each job" } } }
-        (cell(row, "used", adds_up.then_some(&row.used), if is_full(row) { Tone::Bad } else { Tone::Plain }))
+        td.key {
+            code { (row.limit.key()) }
+        }
+        td.gauge {
+            @if adds_up { (bar(row.into())) } @else {
+                small { "for each job" }
+            }
+        }
+        ({
+            cell(
+                row,
+                "used",
+                adds_up.then_some(&row.used),
+                if is_full(row) { Tone::Bad } else { Tone::Plain },
+            )
+        })
         (cell(row, "soft", row.soft.as_ref(), Tone::Plain))
         (cell(row, "hard", row.hard.as_ref(), Tone::Plain))
         (cell(row, "borrowed", above_zero(&borrowed), Tone::Warning))
@@ -166,7 +214,9 @@ pub fn bar(Amounts { used, blocked, soft, whole }: Amounts) -> Markup {
             @for (class, from, length) in parts.into_iter().filter(|(.., length)| *length > 0.0) {
                 rect class=(class) x=(percent(from)) width=(percent(length)) height="100%" {}
             }
-            @if let Some(soft) = soft.map(percent) { line.soft x1=(soft) x2=(soft) y2="100%" {} }
+            @if let Some(soft) = soft.map(percent) {
+                line.soft x1=(soft) x2=(soft) y2="100%" {}
+            }
         }
     }
 }

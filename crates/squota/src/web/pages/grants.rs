@@ -39,9 +39,15 @@ pub fn page(visit: &mut Visit) -> Page {
             (table(visit, &list.grants))
         }
     });
-    let fixed = html! { (tabs(visit)) div.toolbar { (search(visit, "Holder or note")) } };
-    let add =
-        html! { @if visit.is_operator() { a.button.primary href="grant" { "Give a grant" } } };
+    let fixed = html! {
+        (tabs(visit))
+        div.toolbar { (search(visit, "Holder or note")) }
+    };
+    let add = html! {
+        @if visit.is_operator() {
+            a.button.primary href="grant" { "Give a grant" }
+        }
+    };
     Page::new(Tab::Rules, "Rules", fixed).actions(add).live(visit, content)
 }
 
@@ -55,7 +61,10 @@ fn table(visit: &Visit, all: &[GrantRow]) -> Markup {
             "No grants are in force",
             html! {
                 "A grant overrides limits until a time, and then ends by itself. "
-                @if visit.is_operator() { a href="grant" { "Give one" } "." } @else { "Ask an operator for one." }
+                @if visit.is_operator() {
+                    a href="grant" { "Give one" }
+                    "."
+                } @else { "Ask an operator for one." }
             },
         );
     } else if grants.is_empty() {
@@ -65,17 +74,35 @@ fn table(visit: &Visit, all: &[GrantRow]) -> Markup {
     html! {
         section.card {
             table.list {
-                thead { tr { th { "For" } th { "Limits" } th { "Until" } th { "From" } th { span.unseen { "Actions" } } } }
+                thead {
+                    tr {
+                        th { "For" }
+                        th { "Limits" }
+                        th { "Until" }
+                        th { "From" }
+                        th {
+                            span.unseen { "Actions" }
+                        }
+                    }
+                }
                 tbody {
                     @for grant in &grants[range] {
                         tr {
                             td.who { (capitalised(&holder(grant))) }
-                            td { (chips(&grant.limits)) @if let Some(note) = &grant.note { p.note { (note) } } }
+                            td {
+                                (chips(&grant.limits))
+                                @if let Some(note) = &grant.note {
+                                    p.note { (note) }
+                                }
+                            }
                             td data-label="until" { (time::show(grant.until)) }
                             td.source { "grant " (grant.id) ", by " (grant.given_by) }
                             td.links {
                                 @if visit.is_operator() {
-                                    a.danger href={ "grant?revoke=" (grant.id) } aria-label={ "Revoke grant " (grant.id) } { "Revoke" }
+                                    a   .danger
+                                        href={ "grant?revoke=" (grant.id) }
+                                        aria-label={ "Revoke grant " (grant.id) }
+                                    { "Revoke" }
                                 }
                             }
                         }
@@ -94,15 +121,18 @@ pub fn form(visit: &mut Visit, drafts: &Shelf<Draft>) -> Option<Page> {
     };
     let form = draft.as_ref().map_or(&visit.query, |draft| &draft.form).clone();
     let setback = draft.as_ref().and_then(|draft| draft.setback.as_ref());
-    let setback =
-        html! { @if let Some(cause) = setback { (notice(Tone::Warning, "", sentence(cause))) } };
+    let setback = html! {
+        @if let Some(cause) = setback { (notice(Tone::Warning, "", sentence(cause))) }
+    };
     let (title, body) = match form.optional("revoke") {
         _ if !visit.is_operator() => (
             "Grants",
             notice(
                 Tone::Plain,
                 "Read-only.",
-                html! { "Only an operator gives and revokes grants." },
+                html! {
+                    "Only an operator gives and revokes grants."
+                },
             ),
         ),
         Some(id) => {
@@ -121,7 +151,9 @@ pub fn form(visit: &mut Visit, drafts: &Shelf<Draft>) -> Option<Page> {
             ("Give a grant", editor(visit, Fields { form: &form, mistakes: &mistakes }, review))
         }
     };
-    Some(Page::new(Tab::Rules, title, body).actions(html! { a.button href="grants" { "Cancel" } }))
+    Some(Page::new(Tab::Rules, title, body).actions(html! {
+        a.button href="grants" { "Cancel" }
+    }))
 }
 
 fn editor(visit: &mut Visit, fields: Fields, review: Markup) -> Markup {
@@ -132,15 +164,46 @@ fn editor(visit: &mut Visit, fields: Fields, review: Markup) -> Markup {
             div.card {
                 div.pair {
                     (fields.select("scope", "For", &SCOPES))
-                    (fields.select("area", "Where", &areas(visit, &standing, fields.form)))
+                    ({
+                        fields
+                            .select(
+                                "area",
+                                "Where",
+                                &areas(visit, &standing, fields.form),
+                            )
+                    })
                 }
                 div.pair {
                     (fields.text("name", "Name", "", Offer::Names("grantee")))
-                    (fields.text("until", "Until", "Such as `now+4days` or `2030-01-31T18:00`.", Offer::Nothing))
+                    ({
+                        fields
+                            .text(
+                                "until",
+                                "Until",
+                                "Such as `now+4days` or `2030-01-31T18:00`.",
+                                Offer::Nothing,
+                            )
+                    })
                 }
-                (amounts::table(visit, fields, "An empty limit stays as the policy has it."))
-                (fields.text("note", "Note", "Such as a ticket's number.", Offer::Nothing))
-                div.buttons { button.primary name="action" value="review" { "Review the grant" } }
+                ({
+                    amounts::table(
+                        visit,
+                        fields,
+                        "An empty limit stays as the policy has it.",
+                    )
+                })
+                ({
+                    fields
+                        .text(
+                            "note",
+                            "Note",
+                            "Such as a ticket's number.",
+                            Offer::Nothing,
+                        )
+                })
+                div.buttons {
+                    button.primary name="action" value="review" { "Review the grant" }
+                }
             }
             div { (review) }
         }
@@ -149,33 +212,45 @@ fn editor(visit: &mut Visit, fields: Fields, review: Markup) -> Markup {
 
 fn review(form: &Form, granted: &Granted, setback: Markup) -> Markup {
     html! {
-        section #review .card.review tabindex="-1" autofocus aria-labelledby="review-title" {
+        section #review.card.review tabindex="-1" autofocus aria-labelledby="review-title" {
             h2 #review-title { "Before you grant it" }
             (setback)
             (summary(&granted.grant))
-            @if !granted.replaces.is_empty() { h3 { "In place of" } (chips(&granted.replaces)) }
+            @if !granted.replaces.is_empty() {
+                h3 { "In place of" }
+                (chips(&granted.replaces))
+            }
             (effect(granted.diff.as_ref()))
             @for warning in &granted.warnings { (notice(Tone::Warning, "", sentence(warning))) }
             input type="hidden" name="seen" value=(typed(form));
-            div.buttons { button.primary name="action" value="save" { "Grant" } }
+            div.buttons {
+                button.primary name="action" value="save" { "Grant" }
+            }
         }
     }
 }
 
 fn summary(grant: &GrantRow) -> Markup {
-    html! { h3 { (capitalised(&holder(grant))) ", until " (time::show(grant.until)) } (chips(&grant.limits)) }
+    html! {
+        h3 { (capitalised(&holder(grant))) ", until " (time::show(grant.until)) }
+        (chips(&grant.limits))
+    }
 }
 
 fn revocation(grant: &GrantRow, setback: Markup) -> Markup {
     html! {
         form.editor.alone method="post" action="grant" {
-            section #review .card.review {
+            section #review.card.review {
                 h2 { "Grant " (grant.id) }
                 (setback)
                 (summary(grant))
                 h3 { "Effect on the queue" }
-                p { "The policy binds again, so waiting jobs may be blocked. No running job is touched." }
-                div.buttons { button.primary.danger name="revoke" value=(grant.id) { "Revoke" } }
+                p {
+                    "The policy binds again, so waiting jobs may be blocked. No running job is touched."
+                }
+                div.buttons {
+                    button.primary.danger name="revoke" value=(grant.id) { "Revoke" }
+                }
             }
         }
     }

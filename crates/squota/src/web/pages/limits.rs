@@ -27,10 +27,21 @@ pub fn page(visit: &mut Visit) -> Page {
     };
     let fixed = html! {
         (tabs(visit))
-        @if standing.policy().is_some() { div.toolbar { (search(visit, "User, group, account or area")) } }
+        @if standing.policy().is_some() {
+            div.toolbar { (search(visit, "User, group, account or area")) }
+        }
     };
-    let add = html! { @if standing.may_edit() { a.button.primary href="edit?kind=limits" { "Add limits" } } };
-    let list = list.map(|list| html! { (read_only(&standing)) (list) });
+    let add = html! {
+        @if standing.may_edit() {
+            a.button.primary href="edit?kind=limits" { "Add limits" }
+        }
+    };
+    let list = list.map(|list| {
+        html! {
+            (read_only(&standing))
+            (list)
+        }
+    });
     Page::new(Tab::Rules, "Rules", fixed).actions(add).live(visit, list)
 }
 
@@ -68,8 +79,13 @@ fn list(visit: &Visit, policy: &Policy, may_edit: bool) -> Markup {
         return no_match(visit);
     } else if rows.is_empty() {
         let advice = html! {
-            "See what your users need in a " a href="replay" { "replay" }
-            @if may_edit { ", or " a href="edit?kind=limits" { "add a limit for each user" } } "."
+            "See what your users need in a "
+            a href="replay" { "replay" }
+            @if may_edit {
+                ", or "
+                a href="edit?kind=limits" { "add a limit for each user" }
+            }
+            "."
         };
         return empty("The policy has no limits besides its rules", advice);
     }
@@ -85,8 +101,21 @@ fn list(visit: &Visit, policy: &Policy, may_edit: bool) -> Markup {
                 }
                 @if rows[0].1.is_some() {
                     table.list.policy {
-                        thead { tr { th { "For" } th { "Limits" } th { "From" } th { span.unseen { "Actions" } } } }
-                        tbody { @for (entry, limits) in rows.iter().filter_map(|it| it.1) { (row(entry, limits, may_edit)) } }
+                        thead {
+                            tr {
+                                th { "For" }
+                                th { "Limits" }
+                                th { "From" }
+                                th {
+                                    span.unseen { "Actions" }
+                                }
+                            }
+                        }
+                        tbody {
+                            @for (entry, limits) in rows.iter().filter_map(|it| it.1) {
+                                (row(entry, limits, may_edit))
+                            }
+                        }
                     }
                 }
             }
@@ -103,9 +132,17 @@ fn heading(area: &Area, subset: &Subset) -> Markup {
     let kind =
         subset.filter.interactive.map(|it| if it { "interactive" } else { "batch" }.to_owned());
     html! {
-        h2 { span.kind { (area.kind.key()) } " " (area.name) }
-        @if area.kind == Kind::Subset { span.faint { (fields.chain(kind).collect::<Vec<_>>().join("; ")) } }
-        @if subset.exempt { span.tag { "exempt from cluster-wide limits" } }
+        h2 {
+            span.kind { (area.kind.key()) }
+            " "
+            (area.name)
+        }
+        @if area.kind == Kind::Subset {
+            span.faint { (fields.chain(kind).collect::<Vec<_>>().join("; ")) }
+        }
+        @if subset.exempt {
+            span.tag { "exempt from cluster-wide limits" }
+        }
     }
 }
 
@@ -116,8 +153,19 @@ fn row(entry: &Entry, limits: &Limits, may_edit: bool) -> Markup {
         tr {
             td.who { (capitalised(&whose(entry))) }
             td { (chips(&amounts.collect::<BTreeMap<_, _>>())) }
-            td.source { @if let Some(source) = source { (source) } }
-            td.links { @if may_edit { (edit_links(entry_form(entry), &format!("the limits of {}", described(entry)))) } }
+            td.source {
+                @if let Some(source) = source { (source) }
+            }
+            td.links {
+                @if may_edit {
+                    ({
+                        edit_links(
+                            entry_form(entry),
+                            &format!("the limits of {}", described(entry)),
+                        )
+                    })
+                }
+            }
         }
     }
 }

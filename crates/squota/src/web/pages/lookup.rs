@@ -23,7 +23,15 @@ pub fn page(visit: &mut Visit) -> Page {
         (tabs(visit))
         form.card.inline action="lookup" {
             (fields.text("user", "User", "", Offer::Names("user")))
-            (fields.text("partition", "Partition", "Leave it empty for all.", Offer::These(&known)))
+            ({
+                fields
+                    .text(
+                        "partition",
+                        "Partition",
+                        "Leave it empty for all.",
+                        Offer::These(&known),
+                    )
+            })
             button.primary { "Look up" }
         }
     };
@@ -36,11 +44,27 @@ fn found(visit: &mut Visit, uid: u32, partitions: Vec<String>) -> Option<Markup>
     let selection = Selection { users: vec![uid], partitions, ..Selection::default() };
     let usage = visit.ask::<Usage>(Query::Usage(selection))?;
     Some(html! {
-        section #rules .card {
-            header { h2 { "The rule that applies" } }
+        section #rules.card {
+            header {
+                h2 { "The rule that applies" }
+            }
             table.list {
-                thead { tr { th { "Partition" } th { "Users" } th { "Limits for each" } th { "From" } } }
-                tbody { @for rule in applied.iter() { tr { td.who { (rule.partition) } (rules::cells(rule)) } } }
+                thead {
+                    tr {
+                        th { "Partition" }
+                        th { "Users" }
+                        th { "Limits for each" }
+                        th { "From" }
+                    }
+                }
+                tbody {
+                    @for rule in applied.iter() {
+                        tr {
+                            td.who { (rule.partition) }
+                            (rules::cells(rule))
+                        }
+                    }
+                }
             }
         }
         (bars::card("Every limit that applies", &usage.limits))

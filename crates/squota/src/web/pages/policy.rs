@@ -32,7 +32,9 @@ pub fn tabs(visit: &Visit) -> Markup {
 
 pub fn read_only(standing: &Standing) -> Markup {
     html! {
-        @if let Some(cause) = &standing.read_only { (notice(Tone::Plain, "Read-only.", sentence(cause))) }
+        @if let Some(cause) = &standing.read_only {
+            (notice(Tone::Plain, "Read-only.", sentence(cause)))
+        }
     }
 }
 
@@ -40,13 +42,23 @@ pub fn read_only(standing: &Standing) -> Markup {
 pub fn chips<'a>(limits: impl IntoIterator<Item = (&'a Limit, &'a SoftHard)>) -> Markup {
     let mut limits = limits.into_iter().peekable();
     html! {
-        @if limits.peek().is_none() { span.faint { "No limits" } }
+        @if limits.peek().is_none() {
+            span.faint { "No limits" }
+        }
         @for (&limit, SoftHard { soft, hard }) in limits {
             span.chip {
-                (limit.key()) " "
-                @if let Some(soft) = soft { b { (show::amount(limit, soft)) } " soft" }
+                (limit.key())
+                " "
+                @if let Some(soft) = soft {
+                    b { (show::amount(limit, soft)) }
+                    " soft"
+                }
                 @match (soft, hard) {
-                    (Some(_), Some(hard)) => { ", " b { (show::amount(limit, hard)) } " hard" }
+                    (Some(_), Some(hard)) => {
+                        ", "
+                        b { (show::amount(limit, hard)) }
+                        " hard"
+                    }
                     (None, Some(hard)) => b { (show::amount(limit, hard)) },
                     (None, None) => b { "unlimited" },
                     (Some(_), None) => {}
@@ -60,8 +72,12 @@ pub fn chips<'a>(limits: impl IntoIterator<Item = (&'a Limit, &'a SoftHard)>) ->
 /// `target` says to the edit page what is meant, and `what` says so to a screen reader.
 pub fn edit_links(target: Form, what: &str) -> Markup {
     html! {
-        a href=(target.clone().with("mode", "edit").link("edit")) aria-label={ "Edit " (what) } { "Edit" }
-        a.danger href=(target.with("mode", "delete").link("edit")) aria-label={ "Delete " (what) } { "Delete" }
+        a href=(target.clone().with("mode", "edit").link("edit")) aria-label={ "Edit " (what) } {
+            "Edit"
+        }
+        a.danger href=(target.with("mode", "delete").link("edit")) aria-label={ "Delete " (what) } {
+            "Delete"
+        }
     }
 }
 

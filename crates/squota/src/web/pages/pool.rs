@@ -34,11 +34,29 @@ pub fn page(visit: &mut Visit) -> Option<Page> {
         html! {
             (bars::card("Limits", &report.limits))
             @if has_members {
-                div.toolbar { (choices(visit, "list", if shows_members { "" } else { "jobs" }, &lists)) }
+                div.toolbar {
+                    ({
+                        choices(
+                            visit,
+                            "list",
+                            if shows_members { "" } else { "jobs" },
+                            &lists,
+                        )
+                    })
+                }
             }
             @if report.job_count == 0 {
-                (empty("It has no jobs now", html! { "See " a href="usage?kind=all" { "who has" } "." }))
-            } @else if shows_members { (members(visit, &report.limits)) } @else { (job_list(visit, &report, most)) }
+                ({
+                    empty(
+                        "It has no jobs now",
+                        html! {
+                            "See " a href = "usage?kind=all" { "who has" } "."
+                        },
+                    )
+                })
+            } @else if shows_members { (members(visit, &report.limits)) } @else {
+                (job_list(visit, &report, most))
+            }
         }
     });
     Some(Page::new(Tab::Usage, title, html! {}).live(visit, content))
@@ -57,20 +75,31 @@ fn members(visit: &Visit, limits: &[Row]) -> Markup {
     }
     let (range, pager) = paged(visit, users.len(), PAGE);
     html! {
-        section #members .card {
+        section #members.card {
             table.list.even {
-                thead { tr { th { "Member" } @for row in &rows { th { (row.limit.key()) } } } }
+                thead {
+                    tr {
+                        th { "Member" }
+                        @for row in &rows {
+                            th { (row.limit.key()) }
+                        }
+                    }
+                }
                 tbody {
                     @for (user, parts) in &users[range] {
                         tr {
                             td.who {
                                 @match user {
-                                    Some(user) => a href=(Form::of([("user", user)]).link("lookup")) { (user) },
+                                    Some(user) => a href=(Form::of([("user", user)]).link("lookup")) {
+                                        (user)
+                                    },
                                     None => span.faint { "Others, whom PrivateData hides" },
                                 }
                             }
                             @for (row, part) in rows.iter().zip(parts) {
-                                td.share data-label=(row.limit.key()) { @if let Some(part) = part { (share(row, part)) } }
+                                td.share data-label=(row.limit.key()) {
+                                    @if let Some(part) = part { (share(row, part)) }
+                                }
                             }
                         }
                     }
@@ -91,7 +120,8 @@ fn share(row: &Row, member: &Member) -> Markup {
     html! {
         (show::amount(row.limit, &member.used))
         @if let Some(pending) = bars::above_zero(&member.pending) {
-            " " small { (show::amount(row.limit, pending)) " waiting" }
+            " "
+            small { (show::amount(row.limit, pending)) " waiting" }
         }
         span.under { (bars::bar(own)) }
     }
@@ -102,21 +132,34 @@ fn job_list(visit: &Visit, report: &PoolReport, asked: usize) -> Markup {
         if report.jobs.len() < asked { report.jobs.len() } else { report.job_count.min(MOST_JOBS) };
     let (range, pager) = paged(visit, listed, PAGE);
     html! {
-        section #jobs .card {
+        section #jobs.card {
             table.list {
-                thead { tr { (jobs::heads()) th { "State" } th.number { "Time left" } } }
+                thead {
+                    tr {
+                        (jobs::heads())
+                        th { "State" }
+                        th.number { "Time left" }
+                    }
+                }
                 tbody {
                     @for job in report.jobs.get(range).unwrap_or_default() {
                         tr {
                             (jobs::cells(job))
                             td { (state(job)) }
-                            td.number data-label="time left" { (job.seconds_left.map(show::clock).unwrap_or_default()) }
+                            td.number data-label="time left" {
+                                (job.seconds_left.map(show::clock).unwrap_or_default())
+                            }
                         }
                     }
                 }
             }
             @if listed < report.job_count {
-                footer.faint { (show::count(report.job_count - listed, "more job")) ": past the first " (MOST_JOBS) ", or hidden by PrivateData." }
+                footer.faint {
+                    (show::count(report.job_count - listed, "more job"))
+                    ": past the first "
+                    (MOST_JOBS)
+                    ", or hidden by PrivateData."
+                }
             }
         }
         (pager)
@@ -131,6 +174,9 @@ fn state(job: &JobRow) -> Markup {
             JobState::Pending => span.tag { "pending" },
             JobState::Blocked => span.tag.bad { "blocked" },
         }
-        @if let Some(reason) = &job.reason { " " code { (reason) } }
+        @if let Some(reason) = &job.reason {
+            " "
+            code { (reason) }
+        }
     }
 }

@@ -34,9 +34,17 @@ pub fn page(visit: &mut Visit) -> Page {
         (tabs(visit))
         div.toolbar { (search(visit, "Partition, user or note")) }
     };
-    let list = rules
-        .map(|rules| html! { (read_only(&standing)) (list(visit, &rules, standing.may_edit())) });
-    let add = html! { @if standing.may_edit() { a.button.primary href="edit?kind=rule" { "Add a rule" } } };
+    let list = rules.map(|rules| {
+        html! {
+            (read_only(&standing))
+            (list(visit, &rules, standing.may_edit()))
+        }
+    });
+    let add = html! {
+        @if standing.may_edit() {
+            a.button.primary href="edit?kind=rule" { "Add a rule" }
+        }
+    };
     Page::new(Tab::Rules, "Rules", fixed).actions(add).live(visit, list)
 }
 
@@ -55,7 +63,11 @@ fn list(visit: &Visit, all: &[RuleRow], may_edit: bool) -> Markup {
     if all.is_empty() {
         return empty(
             "No rules to show",
-            html! { "See " a href="usage?kind=mine" { "your own limits" } "." },
+            html! {
+                "See "
+                a href="usage?kind=mine" { "your own limits" }
+                "."
+            },
         );
     } else if rules.is_empty() {
         return no_match(visit);
@@ -68,16 +80,44 @@ fn list(visit: &Visit, all: &[RuleRow], may_edit: bool) -> Markup {
             @let partition = &rules[0].partition;
             section.card {
                 header {
-                    h2 { span.kind { "partition" } " " (partition) }
+                    h2 {
+                        span.kind { "partition" }
+                        " "
+                        (partition)
+                    }
                     @if may_edit {
-                        @if !open.contains(partition) { span.tag.warning { "closed to all others" } }
-                        a href=(Form::of([("kind", "rule"), ("partition", partition)]).link("edit"))
-                            aria-label={ "Add a rule to " (partition) } { "Add a rule" }
+                        @if !open.contains(partition) {
+                            span.tag.warning { "closed to all others" }
+                        }
+                        a   href=({
+                                Form::of([("kind", "rule"), ("partition", partition)])
+                                    .link("edit")
+                            })
+                            aria-label={ "Add a rule to " (partition) }
+                        { "Add a rule" }
                     }
                 }
                 table.list.policy {
-                    thead { tr { th { "Users" } th { "Limits for each" } th { "From" } th { span.unseen { "Actions" } } } }
-                    tbody { @for rule in rules { tr { (cells(rule)) td.links { @if may_edit { (links(rule)) } } } } }
+                    thead {
+                        tr {
+                            th { "Users" }
+                            th { "Limits for each" }
+                            th { "From" }
+                            th {
+                                span.unseen { "Actions" }
+                            }
+                        }
+                    }
+                    tbody {
+                        @for rule in rules {
+                            tr {
+                                (cells(rule))
+                                td.links {
+                                    @if may_edit { (links(rule)) }
+                                }
+                            }
+                        }
+                    }
                 }
             }
         }
@@ -95,10 +135,18 @@ pub fn cells(rule: &RuleRow) -> Markup {
         RuleKind::Closed => (show::some_of(&rule.users), "no rule"),
     };
     html! {
-        td.who { (who) " " span.tag.bad[rule.kind == RuleKind::Closed] { (kind) } }
+        td.who {
+            (who)
+            " "
+            span.tag.bad[rule.kind == RuleKind::Closed] { (kind) }
+        }
         td {
-            @if rule.kind == RuleKind::Closed { "Cannot use this partition" } @else { (chips(&rule.limits)) }
-            @if let Some(note) = &rule.note { p.note { (note) } }
+            @if rule.kind == RuleKind::Closed { "Cannot use this partition" } @else {
+                (chips(&rule.limits))
+            }
+            @if let Some(note) = &rule.note {
+                p.note { (note) }
+            }
         }
         td.source { (rule.source.as_deref().unwrap_or_default()) }
     }
@@ -116,7 +164,9 @@ fn links(rule: &RuleRow) -> Markup {
     let what = format!("the rule for {} in {}", show::some_of(&rule.users), rule.partition);
     match rule.kind {
         RuleKind::Automatic => {
-            html! { a href=(target.link("edit")) aria-label={ "Replace " (what) } { "Set limits" } }
+            html! {
+                a href=(target.link("edit")) aria-label={ "Replace " (what) } { "Set limits" }
+            }
         }
         _ => edit_links(target, &what),
     }

@@ -83,7 +83,10 @@ pub fn page(visit: &mut Visit) -> Page {
     let kind = visit.query.optional("kind").unwrap_or(usual).to_owned();
     let list = pools(visit, kind != "mine").map(|pools| list(visit, &pools, &kind));
     let fixed = html! {
-        div.toolbar { (choices(visit, "kind", &kind, &KINDS)) (search(visit, "User, group, account or area")) }
+        div.toolbar {
+            (choices(visit, "kind", &kind, &KINDS))
+            (search(visit, "User, group, account or area"))
+        }
     };
     Page::new(Tab::Usage, "Usage", fixed).live(visit, list)
 }
@@ -113,14 +116,28 @@ fn list(visit: &Visit, Pools { usage, pools }: &Pools, kind: &str) -> Markup {
     let closed: Vec<_> = usage.closed.iter().map(|closed| &closed.partition).collect();
     html! {
         @if usage.on_limit == OnLimit::Audit {
-            (notice(Tone::Warning, "The policy is in audit mode.", html! { "Nothing is enforced." }))
+            ({
+                notice(
+                    Tone::Warning,
+                    "The policy is in audit mode.",
+                    html! {
+                        "Nothing is enforced."
+                    },
+                )
+            })
         }
         @if !closed.is_empty() {
-            (notice(Tone::Plain, "", html! { "No rule lets " (*ME) " use: " (show::some_of(closed)) }))
+            ({
+                notice(
+                    Tone::Plain,
+                    "",
+                    html! {
+                        "No rule lets "(* ME) " use: "(show::some_of(closed))
+                    },
+                )
+            })
         }
-        @if found.is_empty() {
-            (nothing(visit, kind))
-        } @else {
+        @if found.is_empty() { (nothing(visit, kind)) } @else {
             div.tiles {
                 (count(|_| true, "pools with limits", Tone::Plain))
                 (count(|pool| pool.is_full, "at a hard limit", Tone::Bad))
@@ -128,8 +145,16 @@ fn list(visit: &Visit, Pools { usage, pools }: &Pools, kind: &str) -> Markup {
                 (count(|pool| pool.ranks[3] > 0.0, "with blocked jobs", Tone::Bad))
             }
             section.card {
-                header { h2 { "Against each limit" } (bars::legend()) }
-                (bars::table(heads(visit, order), found[range].iter().map(|it| &usage.limits[it.rows.clone()])))
+                header {
+                    h2 { "Against each limit" }
+                    (bars::legend())
+                }
+                ({
+                    bars::table(
+                        heads(visit, order),
+                        found[range].iter().map(|it| &usage.limits[it.rows.clone()]),
+                    )
+                })
             }
             (pager)
         }
@@ -140,9 +165,13 @@ fn heads(visit: &Visit, order: &str) -> Markup {
     html! {
         @for (at, head) in HEADS.iter().enumerate() {
             @let direction = if at == 0 { "ascending" } else { "descending" };
-            th class=(bars::head_class(at)) aria-sort=[head.eq_ignore_ascii_case(order).then_some(direction)] {
+            th  class=(bars::head_class(at))
+                aria-sort=[head.eq_ignore_ascii_case(order).then_some(direction)]
+            {
                 @if at == 0 || RANKED.contains(head) {
-                    a href=(visit.link_with("sort", head.to_lowercase())) title="Sort by this" { (head) }
+                    a href=(visit.link_with("sort", head.to_lowercase())) title="Sort by this" {
+                        (head)
+                    }
                 } @else { (head) }
             }
         }
@@ -150,25 +179,32 @@ fn heads(visit: &Visit, order: &str) -> Markup {
 }
 
 fn nothing(visit: &Visit, kind: &str) -> Markup {
-    let rules = html! { a href="limits" { "Rules" } };
+    let rules = html! {
+        a href="limits" { "Rules" }
+    };
     match (visit.query.optional("q"), kind) {
         (Some(words), _) => empty(
             "Nothing matches",
             html! {
                 "Only those who have jobs are listed. "
-                a href=(Form::of([("user", words)]).link("lookup")) { "Look up the user " (words) } "."
+                a href=(Form::of([("user", words)]).link("lookup")) { "Look up the user " (words) }
+                "."
             },
         ),
         (None, "mine") => empty(
             "No limits apply to you",
             html! {
-                "See " a href=(visit.link_with("kind", "all")) { "everyone who has jobs" } "."
+                "See "
+                a href=(visit.link_with("kind", "all")) { "everyone who has jobs" }
+                "."
             },
         ),
         _ => empty(
             "Nobody is using a limit of this kind",
             html! {
-                "A pool shows here once it has both a limit and a job. Limits are set under " (rules) "."
+                "A pool shows here once it has both a limit and a job. Limits are set under "
+                (rules)
+                "."
             },
         ),
     }

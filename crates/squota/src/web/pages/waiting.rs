@@ -30,7 +30,10 @@ pub fn page(visit: &mut Visit) -> Page {
     let fields = Fields { form: &visit.query, mistakes: &mistakes };
     let fixed = html! {
         div.card.finders {
-            form.inline action="waiting" { (fields.text("user", "Only this user", "", Offer::Names("user"))) button { "Show" } }
+            form.inline action="waiting" {
+                (fields.text("user", "Only this user", "", Offer::Names("user")))
+                button { "Show" }
+            }
             (super::why::finder(&Form::default()))
         }
     };
@@ -39,8 +42,9 @@ pub fn page(visit: &mut Visit) -> Page {
 
 fn list(visit: &mut Visit, backlog: &Backlog) -> Markup {
     if backlog.groups.is_empty() {
-        let advice =
-            html! { "Any job that waits is waiting for Slurm. Give its id above to see why." };
+        let advice = html! {
+            "Any job that waits is waiting for Slurm. Give its id above to see why."
+        };
         return empty("No job is blocked by a limit", advice);
     }
     let (range, pager) = paged(visit, backlog.groups.len(), GROUPS);
@@ -57,8 +61,15 @@ fn list(visit: &mut Visit, backlog: &Backlog) -> Markup {
     let (whys, limits) = (whys.unwrap_or_default(), backlog.groups.len() + backlog.more_groups);
     html! {
         p.summary {
-            b { (show::count(backlog.jobs as usize, "job")) } " blocked by " b { (show::count(limits, "limit")) } "."
-            @if backlog.more_groups > 0 { " The " (backlog.groups.len()) " that block most are listed; name a user to see theirs." }
+            b { (show::count(backlog.jobs as usize, "job")) }
+            " blocked by "
+            b { (show::count(limits, "limit")) }
+            "."
+            @if backlog.more_groups > 0 {
+                " The "
+                (backlog.groups.len())
+                " that block most are listed; name a user to see theirs."
+            }
         }
         @for it in groups { (group(it, &whys)) }
         (pager)
@@ -80,17 +91,31 @@ fn group(group: &BlockedGroup, whys: &Map<JobId, Why>) -> Markup {
                     span.meter {
                         (bars::bar(row.into()))
                         (show::amount(row.limit, &row.used))
-                        @if let Some(limit) = row.hard.as_ref().or(row.soft.as_ref()) { " of " (show::amount(row.limit, limit)) }
+                        @if let Some(limit) = row.hard.as_ref().or(row.soft.as_ref()) {
+                            " of "
+                            (show::amount(row.limit, limit))
+                        }
                     }
                 }
             }
             table.list.even.stopped {
-                thead { tr { (jobs::heads()) th.number { "In line" } th { "Why" } } }
-                tbody { @for job in &group.first { tr { (jobs::cells(job)) (cause(whys.get(&job.job))) } } }
+                thead {
+                    tr {
+                        (jobs::heads())
+                        th.number { "In line" }
+                        th { "Why" }
+                    }
+                }
+                tbody {
+                    @for job in &group.first {
+                        tr { (jobs::cells(job)) (cause(whys.get(&job.job))) }
+                    }
+                }
             }
             @if unlisted > 0 {
                 footer {
-                    (unlisted) " more. "
+                    (unlisted)
+                    " more. "
                     @if let Some(link) = group.limit.as_ref().and_then(bars::pool_link) {
                         a href={ (link) "&list=jobs" } { "See the pool's jobs" }
                     }
@@ -102,14 +127,30 @@ fn group(group: &BlockedGroup, whys: &Map<JobId, Why>) -> Markup {
 
 fn cause(why: Option<&Why>) -> Markup {
     html! {
-        td.number data-label="in line" { @if let Some(place) = why.and_then(|why| why.place) { (place) } }
+        td.number data-label="in line" {
+            @if let Some(place) = why.and_then(|why| why.place) { (place) }
+        }
         td.why {
             @if let Some(why) = why {
-                @let verdict = why.verdict.as_deref().unwrap_or("Jobs ahead of it will take the room.");
+                @let verdict = why
+                    .verdict
+                    .as_deref()
+                    .unwrap_or("Jobs ahead of it will take the room.");
                 // The heading has the token already.
-                (capitalised(verdict.split_once(": ").filter(|it| it.0.starts_with("Quota")).map_or(verdict, |it| it.1)))
-                @if why.never { p.note { "No job's ending will free it." } }
-                @if let Some(start) = why.latest_start { p.note { "The limit lets it start by " (time::show(start)) "." } }
+                ({
+                    capitalised(
+                        verdict
+                            .split_once(": ")
+                            .filter(|it| it.0.starts_with("Quota"))
+                            .map_or(verdict, |it| it.1),
+                    )
+                })
+                @if why.never {
+                    p.note { "No job's ending will free it." }
+                }
+                @if let Some(start) = why.latest_start {
+                    p.note { "The limit lets it start by " (time::show(start)) "." }
+                }
             }
         }
     }

@@ -15,11 +15,18 @@ const MOST: usize = 20;
 
 pub fn finder(form: &Form) -> Markup {
     let fields = Fields { form, mistakes: &Mistakes::default() };
-    html! { form.inline action="why" { (fields.text("job", "Why does this job wait?", "", Offer::Nothing)) button { "Explain" } } }
+    html! {
+        form.inline action="why" {
+            (fields.text("job", "Why does this job wait?", "", Offer::Nothing))
+            button { "Explain" }
+        }
+    }
 }
 
 pub fn page(visit: &mut Visit) -> Page {
-    let fixed = html! { div.card.finders { (finder(&visit.query)) } };
+    let fixed = html! {
+        div.card.finders { (finder(&visit.query)) }
+    };
     let Some(job) = visit.query.optional("job").map(str::to_owned) else {
         return Page::new(Tab::Waiting, "Why a job waits", fixed);
     };
@@ -34,7 +41,9 @@ pub fn page(visit: &mut Visit) -> Page {
         Ok((reports, show::some_of(names.lines().collect::<Set<_>>())))
     });
     let content = found.as_deref().map(|(reports, name)| {
-        html! { @for report in reports.iter().take(MOST) { (explained(report, name)) } }
+        html! {
+            @for report in reports.iter().take(MOST) { (explained(report, name)) }
+        }
     });
     Page::new(Tab::Waiting, title, fixed).live(visit, content)
 }
@@ -43,7 +52,15 @@ fn explained(report: &JobReport, name: &str) -> Markup {
     let obstacles: Vec<_> = report.why.obstacles.iter().map(|it| it.row.clone()).collect();
     html! {
         section.card {
-            header { h2 { span.kind { (report.job) } " " (name) } span.tag { (report.state.to_lowercase()) } code.faint { (report.reason) } }
+            header {
+                h2 {
+                    span.kind { (report.job) }
+                    " "
+                    (name)
+                }
+                span.tag { (report.state.to_lowercase()) }
+                code.faint { (report.reason) }
+            }
             pre.padded { (anstream::adapter::strip_str(&show::why(report))) }
         }
         @if !obstacles.is_empty() { (bars::card("The limits in its way", &obstacles)) }

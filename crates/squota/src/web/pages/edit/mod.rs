@@ -57,7 +57,9 @@ pub fn page(visit: &mut Visit, drafts: &Shelf<Draft>) -> Option<Page> {
             (Doubt::Controller(_), _) => {}
         }
     }
-    let warnings = html! { @for it in &warnings { (notice(Tone::Warning, "", sentence(it))) } };
+    let warnings = html! {
+        @for it in &warnings { (notice(Tone::Warning, "", sentence(it))) }
+    };
     let verb = if form.get("mode") == "delete" { "delete" } else { "save" };
     let beside = review.map_or(warnings.clone(), |review| review.render(warnings, verb));
     Some(view::page(visit, &standing, Fields { form: &form, mistakes: &mistakes }, beside))

@@ -56,29 +56,51 @@ impl Review {
     /// `warning` says why the last attempt to save came back here.
     pub fn render(&self, warning: Markup, verb: &str) -> Markup {
         html! {
-            section #review .card.review tabindex="-1" autofocus aria-labelledby="review-title" {
+            section #review.card.review tabindex="-1" autofocus aria-labelledby="review-title" {
                 h2 #review-title { "Before you save" }
                 (warning)
                 @if self.changes_nothing() {
                     p { "The file says this already, so there is nothing to save." }
                 } @else {
                     h3 { "Lines that change" }
-                    div.diff { @for hunk in &self.hunks { div.hunk { @for line in hunk { (diff_line(line)) } } } }
+                    div.diff {
+                        @for hunk in &self.hunks {
+                            div.hunk {
+                                @for line in hunk { (diff_line(line)) }
+                            }
+                        }
+                    }
                     (self.effect)
                     @if !self.lockouts.is_empty() {
                         div.notice.bad {
-                            @for lockout in &self.lockouts { p { strong { "This " (lockout) "." } } }
-                            label.check { input type="checkbox" name="lock_out" value="yes"; "Yes, lock them out" }
+                            @for lockout in &self.lockouts {
+                                p {
+                                    strong { "This " (lockout) "." }
+                                }
+                            }
+                            label.check {
+                                input type="checkbox" name="lock_out" value="yes";
+                                "Yes, lock them out"
+                            }
                         }
                     }
                     @if !self.doubts.is_empty() {
                         div.notice.warning {
-                            @for doubt in &self.doubts { p { (sentence(&doubt.to_string())) } }
-                            label.check { input type="checkbox" name="anyway" value="yes"; "Go ahead all the same" }
+                            @for doubt in &self.doubts {
+                                p { (sentence(&doubt.to_string())) }
+                            }
+                            label.check {
+                                input type="checkbox" name="anyway" value="yes";
+                                "Go ahead all the same"
+                            }
                         }
                     }
                     input type="hidden" name="seen" value=(self.digest());
-                    div.buttons { button.primary.danger[verb == "delete"] name="action" value="save" { (capitalised(verb)) } }
+                    div.buttons {
+                        button.primary.danger[verb == "delete"] name="action" value="save" {
+                            (capitalised(verb))
+                        }
+                    }
                 }
             }
         }
@@ -87,8 +109,26 @@ impl Review {
 
 fn diff_line((tag, number, text): &(ChangeTag, usize, String)) -> Markup {
     match tag {
-        ChangeTag::Equal => html! { div { i { (number) } "  " (text) } },
-        ChangeTag::Delete => html! { del { i { (number) } "- " (text) } },
-        ChangeTag::Insert => html! { ins { i { (number) } "+ " (text) } },
+        ChangeTag::Equal => html! {
+            div {
+                i { (number) }
+                "  "
+                (text)
+            }
+        },
+        ChangeTag::Delete => html! {
+            del {
+                i { (number) }
+                "- "
+                (text)
+            }
+        },
+        ChangeTag::Insert => html! {
+            ins {
+                i { (number) }
+                "+ "
+                (text)
+            }
+        },
     }
 }

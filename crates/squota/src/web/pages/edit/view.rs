@@ -46,18 +46,22 @@ pub fn page(visit: &mut Visit, standing: &Standing, fields: Fields, review: Mark
         form.editor.alone[mode == "delete"] method="post" action="edit" {
             (fields.hidden(&["kind", "mode", "was"]))
             @if !mode.is_empty() { (fields.hidden(&["partition", "scope", "name", "area"])) }
-            @if mode == "delete" {
-                (fields.hidden(&["users"]))
-            } @else {
+            @if mode == "delete" { (fields.hidden(&["users"])) } @else {
                 div.card {
-                    @if is_rule(form) { (rule(visit, fields)) } @else { (entry(visit, standing, fields)) }
-                    div.buttons { button.primary name="action" value="review" { "Review the change" } }
+                    @if is_rule(form) { (rule(visit, fields)) } @else {
+                        (entry(visit, standing, fields))
+                    }
+                    div.buttons {
+                        button.primary name="action" value="review" { "Review the change" }
+                    }
                 }
             }
             div { (review) }
         }
     };
-    Page::new(Tab::Rules, title, body).actions(html! { a.button href=(list_of(form)) { "Cancel" } })
+    Page::new(Tab::Rules, title, body).actions(html! {
+        a.button href=(list_of(form)) { "Cancel" }
+    })
 }
 
 fn rule(visit: &mut Visit, fields: Fields) -> Markup {
@@ -70,11 +74,35 @@ fn rule(visit: &mut Visit, fields: Fields) -> Markup {
     };
     html! {
         @if is_new {
-            (fields.text("partition", "Partition", "Several, with commas between, are each counted separately.", Offer::These(&visit.partitions())))
+            ({
+                fields
+                    .text(
+                        "partition",
+                        "Partition",
+                        "Several, with commas between, are each counted separately.",
+                        Offer::These(&visit.partitions()),
+                    )
+            })
         }
-        (fields.text("users", "Users", "Users and `@groups` with commas between, or `*` for everyone else.", Offer::Names("who")))
+        ({
+            fields
+                .text(
+                    "users",
+                    "Users",
+                    "Users and `@groups` with commas between, or `*` for everyone else.",
+                    Offer::Names("who"),
+                )
+        })
         (amounts::table(visit, fields, hint))
-        (fields.text("note", "Note", "It ends each message about this rule.", Offer::Nothing))
+        ({
+            fields
+                .text(
+                    "note",
+                    "Note",
+                    "It ends each message about this rule.",
+                    Offer::Nothing,
+                )
+        })
     }
 }
 
@@ -85,8 +113,22 @@ fn entry(visit: &mut Visit, standing: &Standing, fields: Fields) -> Markup {
                 (fields.select("scope", "For", &SCOPES))
                 (fields.select("area", "Where", &areas(visit, standing, fields.form)))
             }
-            (fields.text("name", "Name", "`*` is each of them. For a user, `@group` is each of its members.", Offer::Names("scope")))
+            ({
+                fields
+                    .text(
+                        "name",
+                        "Name",
+                        "`*` is each of them. For a user, `@group` is each of its members.",
+                        Offer::Names("scope"),
+                    )
+            })
         }
-        (amounts::table(visit, fields, "An empty limit is left to `*`, and `unlimited` overrides that."))
+        ({
+            amounts::table(
+                visit,
+                fields,
+                "An empty limit is left to `*`, and `unlimited` overrides that.",
+            )
+        })
     }
 }

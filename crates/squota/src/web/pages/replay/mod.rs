@@ -50,7 +50,13 @@ pub fn page(visit: &mut Visit, runs: &Shelf<Run>) -> Option<Page> {
     let Some(number) = visit.query.optional("run") else {
         let form = Form::default().with("draft", first_draft(visit).unwrap_or_default());
         let fields = Fields { form: &form, mistakes: &Mistakes::default() };
-        return Some(Page::new(Tab::Replay, "Replay", html! { div.card { (editor(fields)) } }));
+        return Some(Page::new(
+            Tab::Replay,
+            "Replay",
+            html! {
+                div.card { (editor(fields)) }
+            },
+        ));
     };
     let run = runs.get(number)?;
     let (state, none) = (run.state.lock(), Mistakes::default());
@@ -62,7 +68,9 @@ pub fn page(visit: &mut Visit, runs: &Shelf<Run>) -> Option<Page> {
                 Tone::Bad,
                 "Nothing was replayed.",
                 html! {
-                    @if let Some(cause) = mistakes.first() { (sentence(cause.lines().next().unwrap_or(cause))) }
+                    @if let Some(cause) = mistakes.first() {
+                        (sentence(cause.lines().next().unwrap_or(cause)))
+                    }
                 },
             ),
         ),
@@ -71,7 +79,12 @@ pub fn page(visit: &mut Visit, runs: &Shelf<Run>) -> Option<Page> {
     let fixed = html! {
         details.card open[!mistakes.is_empty()] {
             summary { "Change the draft or the history" }
-            (editor(Fields { form: &run.form, mistakes }))
+            ({
+                editor(Fields {
+                    form: &run.form,
+                    mistakes,
+                })
+            })
         }
     };
     let is_working = matches!(*state, State::Working(_));
@@ -90,22 +103,69 @@ fn first_draft(visit: &Visit) -> Option<String> {
 fn editor(fields: Fields) -> Markup {
     let draft = html! {
         // A browser drops the first line break of a textarea.
-        textarea #draft name="draft" rows="18" spellcheck="false" aria-describedby="draft-mistake draft-hint"
-            aria-invalid=[fields.mistakes.of("draft").map(|_| "true")] autofocus[fields.mistakes.is_first("draft")] {
-            "\n" (fields.form.typed("draft"))
-        }
+        textarea
+            #draft
+            name="draft"
+            rows="18"
+            spellcheck="false"
+            aria-describedby="draft-mistake draft-hint"
+            aria-invalid=[fields.mistakes.of("draft").map(|_| "true")]
+            autofocus[fields.mistakes.is_first("draft")]
+        { "\n" (fields.form.typed("draft")) }
     };
     html! {
         form.beside.padded method="post" action="replay" {
-            (fields.labelled("draft", "Draft policy", "In TOML. Leave it empty to see what your users need.", draft))
+            ({
+                fields
+                    .labelled(
+                        "draft",
+                        "Draft policy",
+                        "In TOML. Leave it empty to see what your users need.",
+                        draft,
+                    )
+            })
             div {
-                (fields.text("file", "Or a draft on this host", "A path, which takes the place of the text.", Offer::Nothing))
+                ({
+                    fields
+                        .text(
+                            "file",
+                            "Or a draft on this host",
+                            "A path, which takes the place of the text.",
+                            Offer::Nothing,
+                        )
+                })
                 div.pair {
-                    (fields.text("since", "Jobs since", "From `sacct`; by default 30 days.", Offer::Nothing))
-                    (fields.text("until", "Until", "Such as `2030-01-31`; by default now.", Offer::Nothing))
+                    ({
+                        fields
+                            .text(
+                                "since",
+                                "Jobs since",
+                                "From `sacct`; by default 30 days.",
+                                Offer::Nothing,
+                            )
+                    })
+                    ({
+                        fields
+                            .text(
+                                "until",
+                                "Until",
+                                "Such as `2030-01-31`; by default now.",
+                                Offer::Nothing,
+                            )
+                    })
                 }
-                (fields.text("from", "Or a history on this host", "Saved `sacct -P` output, a `jobcomp` log or a Standard Workload Format file.", Offer::Nothing))
-                div.buttons { button.primary { "Run the replay" } }
+                ({
+                    fields
+                        .text(
+                            "from",
+                            "Or a history on this host",
+                            "Saved `sacct -P` output, a `jobcomp` log or a Standard Workload Format file.",
+                            Offer::Nothing,
+                        )
+                })
+                div.buttons {
+                    button.primary { "Run the replay" }
+                }
                 p.hint { "Nothing is saved, and no job is touched." }
             }
         }
@@ -118,7 +178,13 @@ fn working(progress: Option<Progress>) -> Markup {
             @match progress {
                 None => "Waiting for an earlier replay…",
                 Some(Progress::Reading { lines }) => { "Reading the history: " (lines) " lines…" }
-                Some(Progress::Replaying { started, jobs }) => { "Replaying: " (started) " of " (jobs) " jobs…" }
+                Some(Progress::Replaying { started, jobs }) => {
+                    "Replaying: "
+                    (started)
+                    " of "
+                    (jobs)
+                    " jobs…"
+                }
             }
         }
     }

@@ -20,13 +20,22 @@ pub fn render(Outcome { draft, in_force }: &Outcome) -> Markup {
     ];
     html! {
         p.summary {
-            b { (show::count(draft.jobs as usize, "job")) } " from " (day(draft.from)) " to " (day(draft.until)) "."
+            b { (show::count(draft.jobs as usize, "job")) }
+            " from "
+            (day(draft.from))
+            " to "
+            (day(draft.until))
+            "."
             @for (cause, rows) in &draft.left_out { " Left out, " (cause) ": " (rows) "." }
         }
-        @if let Err(cause) = in_force { (notice(Tone::Plain, "The policy in force is not shown.", sentence(cause))) }
+        @if let Err(cause) = in_force {
+            (notice(Tone::Plain, "The policy in force is not shown.", sentence(cause)))
+        }
         div.beside {
             @for (id, title, report) in sides {
-                @if let Some(report) = report { section #(id) { (side(title, report)) } }
+                @if let Some(report) = report {
+                    section #(id) { (side(title, report)) }
+                }
             }
         }
         (percentiles(draft))
@@ -36,20 +45,30 @@ pub fn render(Outcome { draft, in_force }: &Outcome) -> Markup {
 fn side(title: &str, report: &Report) -> Markup {
     let tone = |count, tone| if count > 0 { tone } else { Tone::Plain };
     html! {
-        h2.summary { (title) " " span.tag { "on_limit = " (report.on_limit) } }
+        h2.summary {
+            (title)
+            " "
+            span.tag { "on_limit = " (report.on_limit) }
+        }
         div.tiles.small {
             (tile(report.refused, "refused", tone(report.refused, Tone::Bad)))
             (tile(report.delayed, "delayed", tone(report.delayed, Tone::Warning)))
             (tile(wait(report.added_wait.median), "median wait", Tone::Plain))
             (tile(wait(report.added_wait.p95), "p95 wait", Tone::Plain))
         }
-        div.card { div.padded {
-            // The drawing escapes the names in it.
-            @for chart in &report.charts { div.chart { (PreEscaped(chart.svg())) } }
-        } }
+        div.card {
+            div.padded {
+                // The drawing escapes the names in it.
+                @for chart in &report.charts {
+                    div.chart { (PreEscaped(chart.svg())) }
+                }
+            }
+        }
         @if !report.entries.is_empty() { (limits(report)) }
         @if !report.users.is_empty() { (users(report)) }
-        @for note in &report.notes { p.summary.hint { (message(note)) } }
+        @for note in &report.notes {
+            p.summary.hint { (message(note)) }
+        }
     }
 }
 
@@ -58,23 +77,44 @@ fn wait(seconds: u64) -> String {
 }
 
 fn amount(limit: Limit, label: &str, number: Option<&Number>) -> Markup {
-    html! { td.number data-label=(label) { @if let Some(it) = number { (show::amount(limit, it)) } } }
+    html! {
+        td.number data-label=(label) {
+            @if let Some(it) = number { (show::amount(limit, it)) }
+        }
+    }
 }
 
 fn count(label: &str, figure: impl maud::Render) -> Markup {
-    html! { td.number data-label=(label) { (figure) } }
+    html! {
+        td.number data-label=(label) { (figure) }
+    }
 }
 
 /// The first heading is of a column of names, and the rest of numbers.
 fn table(title: &str, heads: &[&str], rows: Markup, total: usize) -> Markup {
     html! {
         section.card {
-            header { h2 { (title) } }
+            header {
+                h2 { (title) }
+            }
             table.list.tight {
-                thead { tr { @for (at, head) in heads.iter().enumerate() { th.number[at > 0] { (head) } } } }
+                thead {
+                    tr {
+                        @for (at, head) in heads.iter().enumerate() {
+                            th.number[at > 0] { (head) }
+                        }
+                    }
+                }
                 tbody { (rows) }
             }
-            @if total > MOST_ROWS { footer.faint { (total - MOST_ROWS) " more, which " code { "squota replay --json" } " lists." } }
+            @if total > MOST_ROWS {
+                footer.faint {
+                    (total - MOST_ROWS)
+                    " more, which "
+                    code { "squota replay --json" }
+                    " lists."
+                }
+            }
         }
     }
 }
@@ -83,7 +123,11 @@ fn limits(report: &Report) -> Markup {
     let rows = html! {
         @for row in report.entries.iter().take(MOST_ROWS).map(|entry| &entry.row) {
             tr {
-                td.who { code { (row.limit.key()) } " of " (row.pool) }
+                td.who {
+                    code { (row.limit.key()) }
+                    " of "
+                    (row.pool)
+                }
                 (amount(row.limit, "soft", row.soft.as_ref()))
                 (amount(row.limit, "hard", row.hard.as_ref()))
                 (amount(row.limit, "peak", Some(&row.peak)))
@@ -116,10 +160,19 @@ fn percentiles(report: &Report) -> Markup {
     let rows = html! {
         @for it in &report.percentiles {
             tr {
-                td.who { (capitalised(it.scope.key())) " " code { (it.limit.key()) } }
-                @for (label, figure) in [("50%", it.p50), ("95%", it.p95), ("99%", it.p99), ("peak", it.peak)] {
-                    (amount(it.limit, label, Some(&number(it.limit, figure.into()))))
+                td.who {
+                    (capitalised(it.scope.key()))
+                    " "
+                    code { (it.limit.key()) }
                 }
+                @for (label, figure) in {
+                    [
+                        ("50%", it.p50),
+                        ("95%", it.p95),
+                        ("99%", it.p99),
+                        ("peak", it.peak),
+                    ]
+                } { (amount(it.limit, label, Some(&number(it.limit, figure.into())))) }
             }
         }
     };
