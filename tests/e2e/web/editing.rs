@@ -106,7 +106,7 @@ fn an_admin_adds_changes_and_deletes_rules() {
 
     // A partition's first rule locks the others out, and its last brings the automatic one back.
     browser.click("Add a rule to batch").fill("users", "@chem").click("Review the change");
-    browser.shows("This locks everyone except @chem out of partition batch");
+    browser.shows("This locks everyone except @chem out of partition batch").lacks("Nobody");
     browser.click("Save").shows("a lock-out needs your yes");
     assert!(!file().contains("chem"));
     save(&cluster, browser.tick("lock_out"), "Save");

@@ -34,3 +34,12 @@ impl<'c> Server<'c> {
 fn assert_no_errors(browser: &Browser) {
     assert_eq!(browser.errors(), [""; 0]);
 }
+
+/// `work/history`: three jobs of alice's, of an hour each, which all ran at once.
+fn write_history(cluster: &Cluster, account: &str) {
+    let head = "JobID|User|Group|Account|Partition|Submit|Start|End|Timelimit|NCPUS|NNodes|State|\
+        AllocTRES";
+    let times = "2026-03-02T09:00:00|2026-03-02T09:00:00|2026-03-02T10:00:00|01:00:00";
+    let job = |id| format!("{id}|alice|phys|{account}|batch|{times}|1|1|COMPLETED|cpu=1,mem=1G\n");
+    cluster.write("work/history", &format!("{head}\n{}", [1, 2, 3].map(job).concat()));
+}

@@ -3,7 +3,7 @@
 use quota_browser::Browser;
 use quota_sandbox::{Cluster, Job};
 
-use super::{Server, assert_no_errors};
+use super::{Server, assert_no_errors, write_history};
 
 const POLICY: &str = "\
 on_limit = 'hold'
@@ -77,7 +77,7 @@ fn an_admin_sees_who_uses_what_and_who_waits_and_is_told_of_trouble() {
     browser.back().shows("alice user");
     browser.open("usage").press("Tab").until("document.activeElement.matches('.skip')");
 
-    browser.click("Group phys").shows_in("#members", "alice 4 2 waiting bob 1");
+    browser.click("Group phys").shows_in("#members", "alice 4 (2 waiting) bob 1");
     browser
         .click("Jobs (3)")
         .shows_in("#jobs", &format!("{blocked} alice lab batch 2 blocked QuotaUserCpus"));
@@ -85,7 +85,8 @@ fn an_admin_sees_who_uses_what_and_who_waits_and_is_told_of_trouble() {
 
     browser.click("Waiting").shows_in(".group header", "User alice: cpus 1 job QuotaUserCpus");
     browser.shows_in(".why", "user alice has 4 CPUs active and asks for 2");
-    browser.click(&blocked.id).shows("lattice").shows("is blocked by quota").shows("IN THE WAY");
+    browser.click(&blocked.id).shows("lattice").shows("is blocked by quota").shows("In the way");
+    browser.shows_in("table", &format!("{running} alice running 4"));
     browser.fill("job", "999").click("Explain").shows("here is no job 999");
     browser.click("Waiting").fill("user", "bob").click("Show").shows("No job is blocked");
     browser.fill("user", "bobb").click("Show").shows_in("#user-mistake", "there is no user bobb");
@@ -129,16 +130,7 @@ fn an_admin_sees_who_uses_what_and_who_waits_and_is_told_of_trouble() {
 }
 
 fn replays_a_draft_beside_the_policy_in_force(cluster: &Cluster, browser: &Browser) {
-    // Three jobs of an hour each, which all ran at once.
-    let [start, end] = ["2026-03-02T09:00:00", "2026-03-02T10:00:00"];
-    let job = |id| {
-        format!(
-            "{id}|alice|phys|lab|batch|{start}|{start}|{end}|01:00:00|1|1|COMPLETED|cpu=1,mem=1G,node=1\n"
-        )
-    };
-    let head = "JobID|User|Group|Account|Partition|Submit|Start|End|Timelimit|NCPUS|NNodes|State|AllocTRES";
-    cluster.write("work/history", &format!("{head}\n{}", [1, 2, 3].map(job).concat()));
-
+    write_history(cluster, "lab");
     assert_eq!(browser.click("Replay").typed("draft"), POLICY);
     browser.fill("draft", "[user.'*']\njob = 1").fill("from", "nowhere").click("Run the replay");
     browser
@@ -215,7 +207,7 @@ fn a_user_sees_what_squota_would_show_them_and_can_change_nothing() {
     for (page, shown) in [
         ("usage", "alice user, cluster-wide cpus 4 2 4"),
         ("usage?kind=all", "phys group, cluster-wide cpus 5 20"),
-        ("pool?scope=group&name=phys", "Others, whom PrivateData hides 1"),
+        ("pool?scope=group&name=phys", "All others together 1"),
         ("pool?scope=group&name=phys&list=jobs", "blocked QuotaUserCpus"),
         ("waiting", "1 job blocked by 1 limit"),
         (&format!("why?job={blocked}"), "is blocked by quota"),

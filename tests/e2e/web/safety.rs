@@ -8,7 +8,7 @@ use std::thread;
 
 use quota_sandbox::{Cluster, Output, User};
 
-use super::{Server, assert_no_errors};
+use super::{Server, assert_no_errors, write_history};
 
 const POLICY: &str = "[[rule]]\npartition = 'gpu'\nusers = ['*']\njobs = 1\n";
 const PAGES: &str = "usage pool waiting why rules limits lookup edit grants grant replay offers \
@@ -171,11 +171,14 @@ fn a_browser_keeps_the_cookie_from_neighbours_and_shows_markup_as_text() {
         (&format!("usage?q=no{markup}"), markup),
         (&format!("lookup?user={markup}"), markup),
         ("replay", "Draft policy"),
-        ("edit?kind=rule&mode=edit&partition=gpu&users=*", "Note"),
     ] {
         browser.open(page);
         is_text(shown);
     }
+    write_history(&cluster, "<b id=planted>");
+    browser.fill("from", "history").click("Run the replay");
+    is_text("jobs of account <b id=planted>");
+    browser.open("edit?kind=rule&mode=edit&partition=gpu&users=*");
     assert_eq!(browser.typed("note"), markup);
     browser.fill("hard.jobs", "2").click("Review the change");
     is_text(markup);

@@ -22,7 +22,7 @@ const PAGES: [(&str, &str); 16] = [
     ("pool?scope=group&name=even", "#members"),
     ("pool?scope=group&name=even&list=jobs", "#jobs"),
     ("waiting", ".why:not(:empty)"),
-    ("why?job=2", ".bars"),
+    ("why?job=2", ".meter"),
     ("rules", ".chip"),
     ("rules?q=u19", ".chip"),
     ("limits", ".chip"),

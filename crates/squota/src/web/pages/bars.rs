@@ -186,6 +186,26 @@ fn cells(row: &Row) -> Markup {
     }
 }
 
+/// For a card about one limit.
+pub fn title(row: &Row) -> Markup {
+    html! {
+        h2 { (capitalised(&show::holder(row))) ": " (row.limit.key()) }
+    }
+}
+
+/// A small bar with its figures.
+pub fn meter(row: &Row) -> Markup {
+    let limit = row.hard.as_ref().or(row.soft.as_ref()).filter(|_| row.limit.adds_up(row.scope));
+    html! {
+        @if let Some(limit) = limit {
+            span.meter {
+                (bar(row.into()))
+                (show::amount(row.limit, &row.used)) " of " (show::amount(row.limit, limit))
+            }
+        }
+    }
+}
+
 /// What a bar shows.
 #[derive(Clone, Copy)]
 pub struct Amounts {

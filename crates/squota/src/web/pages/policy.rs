@@ -97,12 +97,27 @@ pub fn areas(visit: &mut Visit, standing: &Standing, form: &Form) -> Vec<(String
 pub fn effect(diff: Option<&Diff>) -> Markup {
     let is_idle =
         |it: &Diff| it.held.is_empty() && it.released.is_empty() && it.exceeded.is_empty();
+    let item = |(sentence, lines): &(String, Vec<String>)| {
+        html! { (sentence) (first_few(lines.iter().map(|line| html! { (line) }))) }
+    };
     html! {
         h3 { "Effect on the queue" }
-        @match diff {
-            Some(diff) if is_idle(diff) => p #effect { "No job is held or released." },
-            Some(diff) => pre #effect { (show::diff(diff)) },
-            None => p #effect { "Unknown: the plugin gave no preview." },
+        div #effect {
+            @match diff {
+                None => "Unknown: the plugin gave no preview.",
+                Some(diff) if is_idle(diff) => "No job is held or released.",
+                Some(diff) => (first_few(show::diff::effects(diff).iter().map(item))),
+            }
+        }
+    }
+}
+
+/// A change can touch thousands of users.
+fn first_few(mut items: impl ExactSizeIterator<Item = Markup>) -> Markup {
+    html! {
+        ul {
+            @for item in items.by_ref().take(20) { li { (item) } }
+            @if items.len() > 0 { li { "and " (items.len()) " more" } }
         }
     }
 }

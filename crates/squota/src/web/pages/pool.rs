@@ -93,7 +93,7 @@ fn members(visit: &Visit, limits: &[Row]) -> Markup {
                                     Some(user) => a href=(Form::of([("user", user)]).link("lookup")) {
                                         (user)
                                     },
-                                    None => span.faint { "Others, whom PrivateData hides" },
+                                    None => span.faint { "All others together" },
                                 }
                             }
                             @for (row, part) in rows.iter().zip(parts) {
@@ -121,7 +121,7 @@ fn share(row: &Row, member: &Member) -> Markup {
         (show::amount(row.limit, &member.used))
         @if let Some(pending) = bars::above_zero(&member.pending) {
             " "
-            small { (show::amount(row.limit, pending)) " waiting" }
+            small { "(" (show::amount(row.limit, pending)) " waiting)" }
         }
         span.under { (bars::bar(own)) }
     }

@@ -82,21 +82,10 @@ fn group(group: &BlockedGroup, whys: &Map<JobId, Why>) -> Markup {
     html! {
         section.card.group {
             header {
-                @if let Some(row) = &group.limit {
-                    h2 { (capitalised(&show::holder(row))) ": " (row.limit.key()) }
-                }
+                @if let Some(row) = &group.limit { (bars::title(row)) }
                 span.tag.bad { (show::count(group.jobs as usize, "job")) }
                 code.faint { (group.reason) }
-                @if let Some(row) = group.limit.as_ref().filter(|row| row.limit.adds_up(row.scope)) {
-                    span.meter {
-                        (bars::bar(row.into()))
-                        (show::amount(row.limit, &row.used))
-                        @if let Some(limit) = row.hard.as_ref().or(row.soft.as_ref()) {
-                            " of "
-                            (show::amount(row.limit, limit))
-                        }
-                    }
-                }
+                @if let Some(row) = &group.limit { (bars::meter(row)) }
             }
             table.list.even.stopped {
                 thead {
@@ -132,19 +121,7 @@ fn cause(why: Option<&Why>) -> Markup {
         }
         td.why {
             @if let Some(why) = why {
-                @let verdict = why
-                    .verdict
-                    .as_deref()
-                    .unwrap_or("Jobs ahead of it will take the room.");
-                // The heading has the token already.
-                ({
-                    capitalised(
-                        verdict
-                            .split_once(": ")
-                            .filter(|it| it.0.starts_with("Quota"))
-                            .map_or(verdict, |it| it.1),
-                    )
-                })
+                (verdict(why))
                 @if why.never {
                     p.note { "No job's ending will free it." }
                 }
@@ -154,4 +131,11 @@ fn cause(why: Option<&Why>) -> Markup {
             }
         }
     }
+}
+
+/// Without its token, which the heading has.
+fn verdict(why: &Why) -> String {
+    let verdict = why.verdict.as_deref().unwrap_or("Jobs ahead of it will take the room.");
+    let parts = verdict.split_once(": ").filter(|(token, _)| token.starts_with("Quota"));
+    capitalised(parts.map_or(verdict, |(_, rest)| rest))
 }

@@ -1,15 +1,16 @@
 //! One job, in the words of `squota why`.
 
+use anyhow::Result;
 use maud::{Markup, html};
-use quota_policy::Set;
 
 use super::bars;
+use crate::show::why::{Explanation, Part, Section, explain};
+use crate::slurm;
 use crate::web::form::{Form, Mistakes};
 use crate::web::layout::{Page, Tab};
 use crate::web::visit::Visit;
-use crate::web::widgets::{Fields, Offer};
+use crate::web::widgets::{Fields, Offer, capitalised};
 use crate::why::{self, JobReport};
-use crate::{show, slurm};
 
 const MOST: usize = 20;
 
@@ -32,37 +33,71 @@ pub fn page(visit: &mut Visit) -> Page {
     };
     let title = format!("Job {job}");
     let found = visit.read(format!("why {job}"), move || {
-        let reports = why::reports(std::slice::from_ref(&job), &[])?;
-        let id = job.split("_[").next().unwrap_or_default();
-        let names = slurm::run(
-            "squeue",
-            &["--noheader", "--all", "--states=all", "--format=%j", "--jobs", id],
-        )?;
-        Ok((reports, show::some_of(names.lines().collect::<Set<_>>())))
+        let reports = why::reports(&[job], &[])?.into_iter().take(MOST);
+        reports.map(|report| Ok((name_of(&report.job)?, report))).collect::<Result<Vec<_>>>()
     });
-    let content = found.as_deref().map(|(reports, name)| {
+    let content = found.map(|reports| {
         html! {
-            @for report in reports.iter().take(MOST) { (explained(report, name)) }
+            @for (name, report) in reports.iter() { (explained(name, report)) }
         }
     });
     Page::new(Tab::Waiting, title, fixed).live(visit, content)
 }
 
-fn explained(report: &JobReport, name: &str) -> Markup {
-    let obstacles: Vec<_> = report.why.obstacles.iter().map(|it| it.row.clone()).collect();
+fn name_of(job: &str) -> Result<String> {
+    let id = job.split_once("_[").map_or(job, |(array, _)| array);
+    let arguments = ["--noheader", "--all", "--states=all", "--format=%j", "--jobs", id];
+    Ok(slurm::run("squeue", &arguments)?.lines().next().unwrap_or_default().to_owned())
+}
+
+fn explained(name: &str, report: &JobReport) -> Markup {
+    let Explanation { paragraphs, sections } = explain(report);
     html! {
         section.card {
             header {
-                h2 {
-                    span.kind { (report.job) }
-                    " "
-                    (name)
-                }
+                h2 { span.kind { (report.job) } " " (name) }
                 span.tag { (report.state.to_lowercase()) }
-                code.faint { (report.reason) }
+                span.faint { "of " (report.user) }
             }
-            pre.padded { (anstream::adapter::strip_str(&show::why(report))) }
+            div.padded.prose {
+                @for paragraph in paragraphs { p { (paragraph) } }
+            }
         }
-        @if !obstacles.is_empty() { (bars::card("The limits in its way", &obstacles)) }
+        @for it in &sections { (section(it)) }
+    }
+}
+
+fn section(Section { row, parts }: &Section) -> Markup {
+    html! {
+        section.card {
+            header { (bars::title(row)) span.source { (row.source) } (bars::meter(row)) }
+            @for part in parts {
+                @match part {
+                    Part::Text(text) => footer { (text) },
+                    Part::Jobs { heads, rows } => (jobs(heads, rows)),
+                }
+            }
+        }
+    }
+}
+
+fn jobs(heads: &[&str; 5], rows: &[[String; 5]]) -> Markup {
+    let heads = heads.map(str::to_lowercase);
+    html! {
+        table.list.even {
+            thead { tr { @for head in &heads { th { (capitalised(head)) } } } }
+            tbody {
+                @for [job, cells @ ..] in rows {
+                    tr {
+                        td.who data-label=(heads[0]) {
+                            a href=(Form::of([("job", job)]).link("why")) { (job) }
+                        }
+                        @for (cell, head) in cells.iter().zip(&heads[1..]) {
+                            td data-label=(head) { (cell) }
+                        }
+                    }
+                }
+            }
+        }
     }
 }

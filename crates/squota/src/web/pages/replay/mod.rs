@@ -12,12 +12,12 @@ use quota_policy::file::{self, Format};
 use quota_policy::policy::Policy;
 use quota_replay::{History, Progress, Report, Sacct};
 
-use crate::names;
 use crate::web::cache::Shelf;
 use crate::web::form::{Form, Mistakes};
 use crate::web::layout::{Page, Tab};
 use crate::web::visit::{Memory, Visit};
 use crate::web::widgets::{Fields, Offer, Tone, notice, sentence};
+use crate::{names, slurm};
 
 /// Encoded, a longer draft might not fit in a request.
 const LONGEST_DRAFT: usize = 256 << 10;
@@ -228,7 +228,10 @@ fn replay(
         Some(path) => ("from", History::from_file(path.as_ref(), progress)),
         None => (
             "since",
-            History::from_sacct(&Sacct { since, until, steps: true, ..Sacct::default() }, progress),
+            History::from_sacct(
+                &Sacct { since, until, steps: true, cluster: slurm::chosen_cluster() },
+                progress,
+            ),
         ),
     };
     let history = history.map_err(|error| Mistakes::one(field, error))?;
