@@ -74,6 +74,10 @@ impl Engine {
 }
 
 impl Contest {
+    pub fn has_lines(&self) -> bool {
+        !self.lines.is_empty()
+    }
+
     pub fn enter(&mut self, engine: &Engine, queue: &Queue, mut job: Entrant, cost: &mut Cost) {
         for need in queue.demand.iter().filter(|need| engine.is_scarce(need.counter)) {
             let line = self.lines.entry(need.counter);

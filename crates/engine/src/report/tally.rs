@@ -23,8 +23,8 @@ use crate::job::{Owner, Rank, Timestamp};
 use crate::pools::{PoolKey, Subject};
 use crate::queue::QueueId;
 
-/// Projecting the start of one task takes about as long as writing so many bytes of an answer.
-const BYTES_PER_TASK: usize = 64;
+/// Projecting the start of one task can take as long as writing so many bytes of an answer.
+const BYTES_PER_TASK: usize = 256;
 
 /// A piece of work that costs about as much as judging one job, or less.
 #[derive(Clone)]

@@ -10,14 +10,26 @@ pub(super) const GLANCES: usize = 8;
 pub(super) const COPIES: usize = 64;
 
 impl Reporter<'_> {
-    /// Goes on for so many steps, and to the end of the task that takes the last.
+    /// Goes on for so many steps, and to the end of the task that takes the last. The first call is
+    /// made under Slurm's locks, so it stops short of copying a long list of jobs or queues.
     pub fn advance(&mut self, tally: &mut Tally, steps: usize) -> Result<Progress, String> {
         tally.follow(self.engine);
         tally.policy_fault.clone_from(&self.policy_fault);
         let until = tally.cost.steps.saturating_add(steps);
+        let longest = self.engine.running.len().max(self.engine.queues.ids().size_hint().0);
+        let puts_off_copies = tally.cost.steps == 0 && longest / GLANCES > steps;
         while let Some(task) = tally.tasks.pop_if(|_| tally.cost.steps < until) {
             tally.cost.steps += 1;
+            let copies = match task {
+                Task::EveryQueue(_) | Task::Members => true,
+                Task::Contest => tally.found.contest.has_lines(),
+                _ => false,
+            };
             match task {
+                _ if copies && puts_off_copies => {
+                    tally.tasks.push(task);
+                    break;
+                }
                 Task::Sight(cursor) => self.widen_sight(tally, &cursor),
                 Task::User(uid) if self.identity(uid)?.is_none() => {
                     tally.tasks.push(task);

@@ -57,6 +57,19 @@ fn a_long_line_is_read_in_short_steps() {
 }
 
 #[test]
+fn the_first_slice_copies_no_long_list() {
+    let mut world = World::new("on_limit = 'hold'\ntotal.jobs = 1");
+    let jobs = (1..200).map(|minutes| world.add(ALICE, request(1, minutes), 1, State::Ready));
+    let last = jobs.last().unwrap();
+    world.schedule();
+    let mut reporter = world.reporter();
+    let mut tally = reporter.start_why(vec![Asked::job(last)]);
+    assert_eq!(reporter.advance(&mut tally, 20), Ok(Progress::Unfinished));
+    assert!(tally.cost().steps < 20, "it stops before its steps are spent");
+    assert_eq!(reporter.finish(tally).unwrap().into_whys()[0].as_ref().unwrap().place, Some(198));
+}
+
+#[test]
 fn members_who_share_a_node_each_have_it() {
     let mut world = World::new("group.lab.nodes = 2");
     [ALICE, ALICE, BOB, CAROL].into_iter().for_each(|uid| _ = world.submit(uid, request(1, 1)));
