@@ -17,7 +17,7 @@ pub enum Command {
     ///
     /// Needs root, SlurmUser or an operator. The controller keeps the grant, and the policy file is
     /// not changed. At its end, no running job is touched.
-    Add(AddArgs),
+    Add(Box<AddArgs>),
     /// List the grants in force: all of them for an operator, and otherwise your own
     List,
     /// End a grant now
