@@ -2,6 +2,7 @@
 //!
 //! A ledger has no wait queues and no nodes. Its caller keeps the jobs, and says what is idle.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use quota_policy::limit::{Limit, Scope, Unit};
@@ -129,9 +130,6 @@ impl Ledger {
             // A pending job counts for the part of a node that it fills.
             for need in needs.iter_mut().filter(|it| self.counter(it.counter).shares_nodes()) {
                 need.weight = need.weight.min(cpus.saturating_mul(NODE_PARTS) / node_cpus);
-                let sharing = self.0.sharing(need.counter);
-                let shared = parts.iter().map(|it| sharing.shared_nodes(&it.footprint, &it.size));
-                need.idle_parts = shared.sum::<u64>() * NODE_PARTS;
             }
         }
         Charge(Choice { parts, needs })
@@ -143,7 +141,16 @@ impl Ledger {
         manner: Manner,
         is_covered: impl Fn() -> bool,
     ) -> Decision {
-        self.0.decide_with(std::slice::from_ref(&job.0), manner, &[], |_| is_covered())
+        let (mut choice, parts) = (Cow::Borrowed(&job.0), &job.0.parts);
+        for (index, need) in job.0.needs.iter().enumerate() {
+            let sharing = self.0.sharing(need.counter);
+            if sharing.counter.shares_nodes() {
+                // Those of its nodes that the pool has already had room for it.
+                let shared = parts.iter().map(|it| sharing.shared_nodes(&it.footprint, &it.size));
+                choice.to_mut().needs[index].idle_parts = shared.sum::<u64>() * NODE_PARTS;
+            }
+        }
+        self.0.decide_with(std::slice::from_ref(&*choice), manner, &[], |_| is_covered())
     }
 
     pub fn judge_start(

@@ -167,8 +167,8 @@ impl History {
 
     /// Of all its components.
     pub(crate) fn total(&self, job: &Job) -> Capacity {
-        let each = self.components(job).map(|it| self.shape(it).total());
-        each.fold(Capacity::default(), |sum, it| sum.combine(it, u64::saturating_add))
+        let add = |sum: Capacity, it| sum.combine(self.shape(it).total(), u64::saturating_add);
+        self.later_components[indexes(&job.others)].iter().fold(self.shape(&job.first).total(), add)
     }
 
     /// Each real start (`true`) and end, in order. Within a second, ends come first.

@@ -1,5 +1,7 @@
 //! The engine's ledger, opened for a history's owners under a policy.
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use quota_engine::cluster::Cluster;
@@ -16,6 +18,11 @@ use crate::usage::Usage;
 /// Stops a walk up a tree of accounts that has a loop.
 const DEEPEST_ACCOUNT: usize = 64;
 
+/// A job's charge is wanted several times while it waits and runs, and is too large to keep for all.
+const CHARGES_KEPT: usize = 2048;
+
+type Kept = (u32, Rc<Charge>);
+
 pub struct Books<'a> {
     pub history: &'a History,
     pub usage: &'a Usage,
@@ -24,6 +31,8 @@ pub struct Books<'a> {
     /// One for each of the history's owners.
     standings: Vec<Standing>,
     pub counter_count: usize,
+    /// By job index, modulo [`CHARGES_KEPT`].
+    charges: RefCell<Vec<Option<Kept>>>,
 }
 
 impl<'a> Books<'a> {
@@ -67,7 +76,8 @@ impl<'a> Books<'a> {
         let standings: Vec<_> = history.owners.iter().map(standing).collect();
         let counters = standings.iter().flat_map(Standing::counters);
         let counter_count = counters.map(|id| id.0 as usize + 1).max().unwrap_or(0);
-        Self { history, usage, rules, ledger, standings, counter_count }
+        let charges = RefCell::new(vec![None; CHARGES_KEPT]);
+        Self { history, usage, rules, ledger, standings, counter_count, charges }
     }
 
     pub fn job(&self, index: u32) -> &'a Job {
@@ -79,7 +89,13 @@ impl<'a> Books<'a> {
         self.usage.partition_of[self.history.shape(&job.first).owner as usize] as usize
     }
 
-    pub fn charge(&self, job: &Job) -> Charge {
+    pub fn charge(&self, index: u32) -> Rc<Charge> {
+        let slot = &mut self.charges.borrow_mut()[index as usize % CHARGES_KEPT];
+        slot.take_if(|(job, _)| *job != index);
+        Rc::clone(&slot.get_or_insert_with(|| (index, Rc::new(self.work_out(self.job(index))))).1)
+    }
+
+    fn work_out(&self, job: &Job) -> Charge {
         let limit = |component: &Component| match self.history.shape(component).time {
             TimeLimit::Seconds(seconds) => seconds.into(),
             TimeLimit::Unlimited => ENDLESS,

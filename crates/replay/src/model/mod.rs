@@ -120,13 +120,26 @@ pub fn run(books: &mut Books, progress: &mut dyn FnMut(Progress)) -> Outcome {
 pub fn unlimited(books: &mut Books) -> Recorder {
     let history = books.history;
     let mut recorder = Recorder::new(Scale::over(history.period()), books.counter_count);
+    // Other limits are plain sums, which spare the ledger's books of when each job ends.
+    let needs_ledger = [Limit::Nodes, Limit::CpuSeconds, Limit::GpuSeconds]
+        .map(|it| books.rules.limits_anyone(it));
+    let mut sums = vec![0_u64; books.counter_count];
     for (index, starts) in history.events() {
         let job = books.job(index);
-        let (charge, now) = (books.charge(job), if starts { job.start } else { job.end });
-        recorder.record(&mut books.ledger, &charge, now, |it| {
-            it.shift_running(JobId(index), &charge, job.start, starts)
-        });
+        let (charge, now) = (books.charge(index), if starts { job.start } else { job.end });
         recorder.note_start(&books.ledger, &charge);
+        if needs_ledger.contains(&true) {
+            recorder.record(&mut books.ledger, &charge, now, |it| {
+                it.shift_running(JobId(index), &charge, job.start, starts)
+            });
+            continue;
+        }
+        for (id, amount) in charge.amounts().filter(|it| books.ledger.counter(it.0).adds_up()) {
+            let (before, shift) =
+                (sums[id.0 as usize], if starts { u64::wrapping_add } else { u64::wrapping_sub });
+            sums[id.0 as usize] = shift(before, amount);
+            recorder.note_change(id, now, before, sums[id.0 as usize]);
+        }
     }
     recorder
 }
@@ -173,9 +186,7 @@ impl<'a, 'h> Model<'a, 'h> {
             self.events.pop();
             match event {
                 Event::End(job) => self.end(job),
-                Event::Eligible(job) => {
-                    self.become_eligible(job, &self.books.charge(self.books.job(job)))
-                }
+                Event::Eligible(job) => self.become_eligible(job, &self.books.charge(job)),
                 Event::Drained(id) => {
                     if self.watches[id.0 as usize].alarm.take_if(|time| *time == self.now).is_some()
                     {

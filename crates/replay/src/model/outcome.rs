@@ -47,12 +47,16 @@ impl Recorder {
         self.before.clear();
         self.before.extend(job.amounts().map(|(id, _)| used(ledger, id)));
         change(ledger);
-        for ((id, _), &before) in job.amounts().zip(&self.before) {
-            let (index, after) = (id.0 as usize, used(ledger, id));
-            if after != before {
-                self.peaks[index] = self.peaks[index].max(after);
-                self.traces[index].change(&self.scale, now, before, after);
-            }
+        for (at, (id, _)) in job.amounts().enumerate() {
+            self.note_change(id, now, self.before[at], used(ledger, id));
+        }
+    }
+
+    pub fn note_change(&mut self, id: CounterId, now: Timestamp, before: u64, after: u64) {
+        let index = id.0 as usize;
+        if after != before {
+            self.peaks[index] = self.peaks[index].max(after);
+            self.traces[index].change(&self.scale, now, before, after);
         }
     }
 

@@ -16,7 +16,7 @@ impl Model<'_, '_> {
         if self.pending[index as usize].is_refused {
             return;
         }
-        let charge = self.books.charge(self.books.job(index));
+        let charge = self.books.charge(index);
         self.stop_queuing(index, &charge);
         self.pending[index as usize].blocker = self.backlog.join(self.shape(index), index);
         if self.pending[index as usize].blocker.is_none() {
@@ -36,7 +36,7 @@ impl Model<'_, '_> {
     /// Judges the blocked jobs that the last changes may have made room for, the earliest first.
     pub(super) fn offer_room(&mut self) {
         while let Some((index, line, is_there)) = self.backlog.next() {
-            let offer = || self.offer(index, &self.books.charge(self.books.job(index)));
+            let offer = || self.offer(index, &self.books.charge(index));
             let blocker = is_there.then(offer).flatten();
             // A job that moves to a narrower pool's line has been paid for by its move out.
             let scope = |id| self.books.ledger.counter(id).scope;
@@ -113,7 +113,7 @@ impl Model<'_, '_> {
             watch.claimant.filter(|&it| it < against && watch.version != self.version)
         {
             watch.version = self.version;
-            let charge = self.books.charge(self.books.job(claimant));
+            let charge = self.books.charge(claimant);
             self.books.ledger.set_aside(id, Some((JobId(claimant), &charge)));
         }
     }
@@ -204,7 +204,7 @@ impl Model<'_, '_> {
 
     pub(super) fn end(&mut self, index: u32) {
         let job = self.books.job(index);
-        let charge = self.books.charge(job);
+        let charge = self.books.charge(index);
         self.shift_running(index, &charge, false);
         charge.amounts().for_each(|(id, _)| self.backlog.wake(LineId(id.0)));
         self.backlog.wake(self.spare_line(self.books.partition(job)));

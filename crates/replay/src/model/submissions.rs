@@ -28,7 +28,7 @@ impl Verdicts {
 impl Model<'_, '_> {
     pub(super) fn submit(&mut self, index: u32) {
         let job = self.books.job(index);
-        let (charge, number) = (self.books.charge(job), job.submission as usize);
+        let (charge, number) = (self.books.charge(index), job.submission as usize);
         let submission = self.books.history.submissions[number];
         // Slurm may stamp the two in different seconds.
         let eligible = job.eligible <= self.now + 1;
