@@ -55,6 +55,7 @@ impl Splitter {
     }
 }
 
+#[expect(clippy::large_enum_variant, reason = "most lines are jobs, and none is kept")]
 enum Line<'a> {
     Job(Row<'a>),
     Step { job: u64, is_batch: bool },
