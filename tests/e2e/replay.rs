@@ -21,7 +21,8 @@ fn seen(report: &Value, name: &str, limit: &str) -> [u64; 2] {
 
 #[test]
 fn sacct_and_the_completion_log_give_every_kind_of_job() {
-    let plan = Cluster::builder().slurmdbd().completion_log();
+    // A requeued job waits until its old credential has expired.
+    let plan = Cluster::builder().slurmdbd().completion_log().conf("AuthInfo+=cred_expire=5");
     let cluster = plan.conf("AccountingStorageTRES=gres/gpu,gres/gpu:a100").start();
     cluster.sacctmgr("add account science");
     cluster.sacctmgr("add account physics parent=science");
@@ -36,11 +37,7 @@ fn sacct_and_the_completion_log_give_every_kind_of_job() {
     carol.sbatch("-n2 : -n3 --wrap true").accepted().wait_for_end();
     let requeued = dave.sbatch("--requeue -n5").runs();
     cluster.admin().scontrol(&format!("requeue {requeued}")).succeeded();
-    requeued.wait_for_state("PENDING");
-    cluster.wait_until("it runs again", || {
-        cluster.admin().scontrol(&format!("update job {requeued} StartTime=now"));
-        requeued.state() == "RUNNING"
-    });
+    cluster.wait_until("it has been requeued", || requeued.field("Restarts") == "1");
     requeued.finish();
     erin.sbatch("--hold").accepted().cancel();
     erin.srun("-n7").succeeded();

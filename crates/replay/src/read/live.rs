@@ -90,11 +90,15 @@ fn parents(query: &Sacct) -> Option<Map<Arc<str>, Arc<str>>> {
         "--parsable2",
         "show",
         "associations",
-        "format=Account,ParentName",
+        "format=Account,ParentName,User",
     ]);
     sacctmgr.args(query.cluster.iter().map(|name| format!("cluster={name}")));
     let output = sacctmgr.stdin(Stdio::null()).output().ok().filter(|it| it.status.success())?;
     let text = String::from_utf8_lossy(&output.stdout);
-    let pairs = text.lines().filter_map(|line| line.split_once('|')).filter(|it| !it.1.is_empty());
+    // An account's own association has no user.
+    let pairs = text
+        .lines()
+        .filter_map(|line| line.strip_suffix('|')?.split_once('|'))
+        .filter(|it| !it.1.is_empty());
     Some(pairs.map(|(account, parent)| (account.into(), parent.into())).collect())
 }
