@@ -26,6 +26,13 @@ pub fn give(engine: &Engine, request: GrantRequest, caller: &Caller) -> Result<S
     let mut grant = read(request)?;
     check_names(engine, &grant)?;
     Err(caller.later_in(if dry_run { Lane::Previews } else { Lane::Grants }, move |caller| {
+        // Not in the hook, as showing a time reads the time zone from disk.
+        if grant.until <= time::now() {
+            return Err(format!(
+                "{} has passed on the controller's clock",
+                time::show(grant.until)
+            ));
+        }
         grant.given_by = name_of(caller);
         grant.check()?;
         let before = limits_before(&grant, caller);
@@ -54,9 +61,6 @@ pub fn revoke(id: GrantId, caller: &Caller) -> Result<String, Unanswered> {
 fn read(request: GrantRequest) -> Result<Grant, String> {
     let GrantRequest { holder, name, area, settings, until, note, .. } = request;
     let (given_by, given_at, limits) = (String::new(), time::now(), Default::default());
-    if until <= given_at {
-        return Err(format!("{} has passed on the controller's clock", time::show(until)));
-    }
     let mut grant = Grant { id: 0, holder, name, area, limits, until, note, given_by, given_at };
     for word in &settings {
         let (limit, bound) = amount::setting(word)?;

@@ -80,8 +80,9 @@ impl Grant {
         for (&limit, it) in &self.limits {
             amount::bound(limit, it.soft, it.hard, Origin::default())?;
         }
-        let texts = [("name", Some(&self.name)), ("name", Some(&self.given_by))];
-        for (what, text) in texts.into_iter().chain([("note", self.note.as_ref())]) {
+        let area = self.area.as_ref().map(|area| &*area.name);
+        let names = [Some(&*self.name), Some(&*self.given_by), area].map(|name| ("name", name));
+        for (what, text) in names.into_iter().chain([("note", self.note.as_deref())]) {
             if text.is_some_and(|it| {
                 it.chars().count() > LONGEST_TEXT || it.contains(char::is_control)
             }) {

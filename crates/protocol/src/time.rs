@@ -37,6 +37,9 @@ pub fn parse(text: &str) -> Result<u64, String> {
 
 fn parse_at(text: &str, now: &Zoned) -> Option<u64> {
     let text = text.trim().to_lowercase();
+    if let Some(seconds) = text.strip_prefix("uts") {
+        return Timestamp::from_second(seconds.parse().ok()?).ok()?.as_second().try_into().ok();
+    }
     let time = match text.strip_prefix("now") {
         Some(delay) => {
             let delay = seconds(&delay.replace(' ', ""))?.try_into().ok()?;
@@ -65,7 +68,8 @@ fn next_such(text: &str, now: &Zoned) -> Option<Zoned> {
         (_, Some(days)) => (days, Time::midnight()),
         _ => text
             .match_indices(['t', '-', ' '])
-            .find_map(|(at, _)| Some((days(text[..at].trim(), today)?, clock(&text[at + 1..])?)))?,
+            .flat_map(|(at, _)| [(&text[..at], &text[at + 1..]), (&text[at + 1..], &text[..at])])
+            .find_map(|(day, time)| Some((days(day.trim(), today)?, clock(time)?)))?,
     };
     let each =
         days.iter().filter_map(|it| it.to_datetime(clock).to_zoned(now.time_zone().clone()).ok());
@@ -116,6 +120,9 @@ mod tests {
             ("midnight", "27-03-11 00:00:00"),
             ("teatime", "27-03-10 16:00:00"),
             ("tomorrow teatime", "27-03-11 16:00:00"),
+            ("noon tomorrow", "27-03-11 12:00:00"),
+            ("8:05 PM 2027-04-01", "27-04-01 20:05:00"),
+            ("uts1806537600", "27-04-01 02:00:00"),
             ("09:15", "27-03-11 09:15:00"),
             ("6:00 PM", "27-03-10 18:00:00"),
             ("2027-04-01", "27-04-01 00:00:00"),

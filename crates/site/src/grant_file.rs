@@ -1,5 +1,5 @@
 //! The grants, as they are kept under `StateSaveLocation`. The controller in charge writes the file,
-//! and a standby follows it.
+//! and a standby follows it. A grant may lower a limit, so a second copy guards against damage.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
@@ -20,7 +20,7 @@ const MOST_BYTES: u64 = 256 << 20;
 /// How often a failed read or save is tried again.
 const RETRY: Duration = Duration::from_secs(1);
 
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 struct Saved<T> {
     version: u32,
     /// No id is given twice.
@@ -38,6 +38,8 @@ pub enum Event {
 
 pub struct GrantFile {
     path: PathBuf,
+    /// For a controller that starts without a sound file.
+    copy: PathBuf,
     /// As it was last read or written.
     known: Option<Stamp>,
     grants: Arc<Grants>,
@@ -46,7 +48,7 @@ pub struct GrantFile {
     ended: Vec<Grant>,
     /// Why the file cannot be read. It is not written over meanwhile.
     damage: Option<String>,
-    /// The file lacks something that is in force, or has something that is not.
+    /// The file or its copy lacks something that is in force, or has something that is not.
     is_behind: bool,
     failed_save: Option<String>,
     next_try: Instant,
@@ -57,6 +59,7 @@ impl GrantFile {
     pub fn new(state_dir: &Path) -> Self {
         Self {
             path: state_dir.join("quota.grants"),
+            copy: state_dir.join("quota.grants.copy"),
             known: None,
             grants: Arc::default(),
             last_id: 0,
@@ -131,13 +134,22 @@ impl GrantFile {
     fn follow(&mut self, now: u64, retries: bool) {
         let stamp = Stamp::of(&self.path);
         if self.known.replace(stamp) != Some(stamp) || (retries && self.damage.is_some()) {
-            match self.read() {
+            let outcome = read(&self.path);
+            if outcome.is_err()
+                && self.last_id == 0
+                && let Ok(Saved { last_id, grants, .. }) = read(&self.copy)
+            {
+                self.adopt(grants, last_id);
+            }
+            match outcome {
                 _ if stamp.is_missing() => {
                     self.is_behind = self.damage.take().is_some() || self.last_id > 0;
                 }
-                Ok(Saved { last_id, grants, .. }) => {
+                Ok(saved) => {
+                    let is_copied = read(&self.copy).is_ok_and(|copy| copy == saved);
                     self.ended.clear();
-                    self.adopt(grants, last_id.max(self.last_id));
+                    self.adopt(saved.grants, saved.last_id.max(self.last_id));
+                    self.is_behind = !is_copied;
                 }
                 Err(cause) => {
                     self.damage = Some(format!(
@@ -155,31 +167,14 @@ impl GrantFile {
         }
     }
 
-    fn read(&self) -> io::Result<Saved<Vec<Grant>>> {
-        let file = BufReader::new(File::open(&self.path)?.take(MOST_BYTES));
-        let saved: serde_json::Value = serde_json::from_reader(file)?;
-        if let Some(other) = saved["version"].as_u64().filter(|&it| it != u64::from(VERSION)) {
-            return Err(io::Error::other(format!("it is of version {other}, not {VERSION}")));
-        }
-        let saved: Saved<Vec<Grant>> = serde_json::from_value(saved)?;
-        let mut before = 0;
-        for grant in &saved.grants {
-            let is_in_order = std::mem::replace(&mut before, grant.id) < grant.id;
-            let checked = match is_in_order && grant.id <= saved.last_id {
-                true => grant.check(),
-                false => Err("its id is out of order".to_owned()),
-            };
-            checked.map_err(|cause| io::Error::other(format!("grant {}: {cause}", grant.id)))?;
-        }
-        Ok(saved)
-    }
-
     fn save(&mut self, grants: Vec<Grant>, last_id: GrantId) -> Result<(), String> {
         let saved = Saved { version: VERSION, last_id, grants: &grants };
-        let outcome = state_file::replace(&self.path, &saved);
-        // A save can fail after it has replaced the file, which must then be put back.
-        let stamp = Stamp::of(&self.path);
-        self.is_behind |= self.known.replace(stamp) != Some(stamp);
+        let copy_before = Stamp::of(&self.copy);
+        let outcome =
+            [&self.copy, &self.path].into_iter().try_for_each(|it| state_file::replace(it, &saved));
+        // A save can fail after it has replaced a file, which must then be put back.
+        self.known = Some(Stamp::of(&self.path));
+        self.is_behind |= Stamp::of(&self.copy) != copy_before;
         outcome.map_err(|it| format!("cannot save the grants in {}: {it}", self.path.display()))?;
         self.adopt(grants, last_id);
         Ok(())
@@ -189,4 +184,31 @@ impl GrantFile {
         (self.grants, self.last_id) = (Arc::new(grants.into_iter().collect()), last_id);
         (self.damage, self.failed_save, self.is_behind) = (None, None, false);
     }
+}
+
+/// The grants in the text of such a file.
+pub fn parse_grants(text: impl Read) -> io::Result<Vec<Grant>> {
+    parse(text).map(|saved| saved.grants)
+}
+
+fn read(path: &Path) -> io::Result<Saved<Vec<Grant>>> {
+    parse(BufReader::new(File::open(path)?))
+}
+
+fn parse(text: impl Read) -> io::Result<Saved<Vec<Grant>>> {
+    let saved: serde_json::Value = serde_json::from_reader(text.take(MOST_BYTES))?;
+    if let Some(other) = saved["version"].as_u64().filter(|&it| it != u64::from(VERSION)) {
+        return Err(io::Error::other(format!("it is of version {other}, not {VERSION}")));
+    }
+    let saved: Saved<Vec<Grant>> = serde_json::from_value(saved)?;
+    let mut before = 0;
+    for grant in &saved.grants {
+        let is_in_order = std::mem::replace(&mut before, grant.id) < grant.id;
+        let checked = match is_in_order && grant.id <= saved.last_id {
+            true => grant.check(),
+            false => Err("its id is out of order".to_owned()),
+        };
+        checked.map_err(|cause| io::Error::other(format!("grant {}: {cause}", grant.id)))?;
+    }
+    Ok(saved)
 }

@@ -13,7 +13,7 @@ mod watch;
 mod writers;
 
 pub use directory::{Directory, NoSuchUser, spawn_without_signals};
-pub use grant_file::{Event, GrantFile};
+pub use grant_file::{Event, GrantFile, parse_grants};
 pub use known_users::KnownUsers;
 pub use name_service::{NameService, look_up_user};
 pub use stamp::folder_stamp;

@@ -75,6 +75,7 @@ fn no_damaged_file_is_used_or_written_over() {
         ("gpus:a100", "gpsu:a100"),
         (r#""last_id":4"#, r#""last_id":2"#),
         ("ticket", r"\u001b[2J"),
+        (r#""gpu""#, r#""\u001b[2J""#),
     ];
     for text in cut_short.chain(changed.map(|(from, to)| VERSION_1.replace(from, to))) {
         let folder = folder_with(&text);
@@ -83,5 +84,42 @@ fn no_damaged_file_is_used_or_written_over() {
         assert_eq!(file.poll(1000, true), [], "it is logged once");
         assert!(file.add(grant(), 1000).is_err() && file.in_force().all().is_empty());
         assert_eq!(text_in(&folder), text);
+    }
+}
+
+#[test]
+fn a_start_with_a_damaged_or_missing_file_takes_the_grants_from_the_copy() {
+    for is_missing in [false, true] {
+        // The copy is made of a file that had none.
+        let folder = folder_with(VERSION_1);
+        assert_eq!(GrantFile::new(folder.path()).poll(1000, true), []);
+        let (path, sound) = (folder.path().join("quota.grants"), text_in(&folder));
+        if is_missing { fs::remove_file(&path) } else { fs::write(&path, "{") }.unwrap();
+
+        let mut file = GrantFile::new(folder.path());
+        assert_eq!(file.poll(1000, true).is_empty(), is_missing);
+        assert_eq!(file.in_force().all(), [grant()]);
+        assert_eq!(text_in(&folder), if is_missing { &sound } else { "{" });
+        _ = fs::remove_file(&path);
+        assert_eq!(file.add(grant(), 1000).unwrap().id, 5);
+    }
+}
+
+#[test]
+fn the_copy_brings_back_no_grant_that_was_revoked_or_edited_out() {
+    for is_revoked in [true, false] {
+        let folder = folder_with(VERSION_1);
+        let (path, mut file) = (folder.path().join("quota.grants"), GrantFile::new(folder.path()));
+        file.poll(1000, true);
+        match is_revoked {
+            true => _ = file.revoke(3, 1000).unwrap(),
+            false => fs::write(&path, r#"{"version":1,"last_id":4,"grants":[]}"#).unwrap(),
+        }
+        file.poll(1000, true);
+        fs::write(&path, "").unwrap();
+
+        let mut file = GrantFile::new(folder.path());
+        assert!(matches!(&file.poll(1000, true)[..], [Event::Fault(_)]));
+        assert_eq!(file.in_force().all(), []);
     }
 }

@@ -95,5 +95,5 @@ fn a_damaged_file_is_reported_left_alone_and_lifts_no_limit() {
     cluster.write(FILE, &damaged);
     controller.expect_log("quota.grants cannot be read", || controller.start());
     changes_fail();
-    assert_limit(&cluster, "bob", "2 (quota.toml:3)");
+    assert_limit(&cluster, "bob", "1 (grant 1)");
 }
