@@ -212,3 +212,22 @@ fn private_data_hides_who_is_ahead_but_not_how_many() {
         cluster.admin().squota(&format!("why {arguments}")).says("alice");
     }
 }
+
+#[test]
+fn no_start_is_promised_on_a_grant_that_ends_first() {
+    let cluster = holding("user.'*'.cpus = 2");
+    let (alice, admin) = (cluster.user("alice"), cluster.admin());
+    for terms in ["cpus=4 --until now+150minutes", "-p gpu cpus=4 --until now+30minutes"] {
+        admin.squota(&format!("grant add -u alice {terms}")).succeeded();
+    }
+    let end = end_of(&cluster, &alice.sbatch("-n4 -t60").runs());
+    let [in_time, late] = [(); 2].map(|()| alice.sbatch("-n4 -t120").waits_with("QuotaUserCpus"));
+
+    assert_eq!(hours(&why(&alice, &in_time)["latest_start"], end), 0);
+    let report = why(&alice, &late);
+    assert_eq!(
+        (&report["latest_start"], &report["no_latest_start"]),
+        (&Value::Null, &json!("grant_ends"))
+    );
+    assert_has(&words(&alice, &late), &["number 2 in line", "a grant that sets one of them ends"]);
+}

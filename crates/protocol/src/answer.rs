@@ -191,6 +191,8 @@ pub enum Unforeseeable {
     Queued,
     /// Too many jobs start before it to work that out.
     TooFar,
+    /// A grant that sets one of its limits ends first.
+    GrantEnds,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -36,6 +36,8 @@ pub(super) struct Entrant {
     /// The first and the last of the record's tasks that were asked about.
     pub tasks: (u32, u32),
     pub lists_jobs: bool,
+    /// When the end of a grant first changes its limits.
+    pub limits_change: Option<Timestamp>,
     /// Indexes into [`Contest::lines`], with what it asks of each.
     pub lines: Vec<(usize, u64)>,
 }
@@ -256,7 +258,10 @@ impl Contest {
         for entrant in entrants {
             let Some(why) = &mut answers[entrant.index] else { continue };
             let time = |key| times.get(&key).copied().or(entrant.lines.is_empty().then_some(now));
+            let is_too_late = |time: &u64| entrant.limits_change.is_some_and(|it| it <= *time);
             let [first, last] = keys(entrant).map(time);
+            let cause = first.filter(is_too_late).map_or(cause, |_| Unforeseeable::GrantEnds);
+            let [first, last] = [first, last].map(|it| it.filter(|time| !is_too_late(time)));
             (why.latest_start, why.seconds_to_wait) = (first, first.map(|time| time - now));
             why.latest_start_of_last = last.filter(|_| entrant.tasks.0 != entrant.tasks.1);
             why.no_latest_start = first.is_none().then_some(cause);

@@ -1,6 +1,7 @@
 //! Why a job waits.
 
 use quota_policy::Set;
+use quota_policy::grant::{Amounts, Grant, Holder};
 use quota_policy::limit::Limit;
 use quota_protocol::JobId;
 use quota_protocol::answer::{InTheWay, Obstacle, Unforeseeable, Why, number};
@@ -8,13 +9,15 @@ use quota_protocol::query::Asked;
 use quota_protocol::token::Token;
 
 use super::contest::Entrant;
+use super::cost::Cost;
 use super::job_list::seconds_left;
 use super::reporter::Reporter;
 use super::tally::{Tally, Task};
 use super::tasks::GLANCES;
 use crate::counter::Load;
-use crate::job::{State, TimeLeft};
+use crate::job::{State, TimeLeft, Timestamp};
 use crate::judge::best;
+use crate::pools::PoolKey;
 use crate::queue::Queue;
 use crate::verdict::{Breach, Verdict};
 
@@ -57,11 +60,35 @@ impl Reporter<'_> {
                 let last = job.tasks.saturating_sub(1);
                 let tasks = task.map_or((0, last), |task| (task.min(last), task.min(last)));
                 let (rank, user) = (job.rank, engine.pools.user_name(owner.uid));
-                let entrant = Entrant { index, rank, user, tasks, lists_jobs, lines: Vec::new() };
+                let (limits_change, lines) = (self.grant_end(queue, &mut tally.cost), Vec::new());
+                let entrant =
+                    Entrant { index, rank, user, tasks, lists_jobs, limits_change, lines };
                 tally.found.contest.enter(engine, queue, entrant, &mut tally.cost);
             }
         }
         tally.found.whys.push(why);
+    }
+
+    /// The first end among the grants that set a limit of these jobs.
+    fn grant_end(&self, queue: &Queue, cost: &mut Cost) -> Option<Timestamp> {
+        let (pools, owner) = (&self.engine.pools, &queue.shape[0].owner);
+        let rules = Some(&pools.rules).filter(|it| !it.grants().all().is_empty())?;
+        let identity = self.engine.identity(owner.uid);
+        let gid = identity.map_or(owner.gid, |it| rules.group(it, owner.gid).id);
+        let ancestors = pools.ancestors(owner);
+        let accounts = owner.account.iter().chain(&*ancestors);
+        let accounts = accounts.map(|name| Holder::Account(name.to_string()));
+        let holders = [Holder::User(owner.uid), Holder::Group(gid)].into_iter().chain(accounts);
+        let sets_one = |grant: &&Grant| {
+            cost.steps += 1;
+            let key = PoolKey::of(Some(&grant.holder), grant.area.clone());
+            let mut asked = queue.demand.iter().map(|need| &pools.counters[need.counter]);
+            // A limit that is lifted altogether has no counter to tell by.
+            grant.limits.values().any(|it| *it == Amounts { soft: None, hard: None })
+                || asked
+                    .any(|it| grant.limits.contains_key(&it.limit) && *pools.pool(it.pool).0 == key)
+        };
+        holders.flat_map(|it| rules.grants().of(&it)).filter(sets_one).map(|it| it.until).min()
     }
 
     fn unforeseeable(&self, queue: &Queue, state: State) -> Option<Unforeseeable> {

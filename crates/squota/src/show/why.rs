@@ -171,6 +171,7 @@ fn prospects(why: &Why) -> String {
                     "it alone passes a soft limit, so it needs idle resources",
                 Unforeseeable::Queued => "it waits for Slurm to start the queued jobs",
                 Unforeseeable::TooFar => "too many jobs come first",
+                Unforeseeable::GrantEnds => "a grant that sets one of them ends before its turn",
             }
         )),
         _ => None,
