@@ -10,7 +10,8 @@ use crate::Bench;
 use crate::client::{Batch, Client};
 use crate::report::{duration, durations, row, table};
 use crate::site::{
-    OWNERS, Peer, every_limit, occupy, open_backlog, rules, users, wait_for_holds, with_users,
+    LONG_WAIT, OWNERS, Peer, every_limit, occupy, open_backlog, rules, users, wait_for_holds,
+    with_users,
 };
 
 /// Each page, with something that it has only once its answers are in.
@@ -80,6 +81,10 @@ fn site(bench: &mut Bench, count: usize) -> Result<Cluster> {
     cluster.set_policy(&every_limit("on_limit = 'hold'", &(tables + &rules(count))));
     open_backlog(&cluster);
     wait_for_holds(&cluster, bench.options.jobs / 10 * 9);
+    cluster.wait_up_to(LONG_WAIT, "every user's name is known", || {
+        let reasons = cluster.admin().squeue("-h -p live -o %r").succeeded().stdout;
+        (!reasons.contains("QuotaChecking")).then_some(())
+    });
     cluster.admin().squota("grant add -u u7 cpus=8 --until now+1day").succeeded();
     Ok(cluster)
 }
