@@ -197,7 +197,7 @@ fn private_data_hides_who_is_ahead_but_not_how_many() {
     let cluster = Cluster::builder().policy(policy).conf("PrivateData=jobs").start();
     let (alice, bob) = (cluster.user("alice"), cluster.user("bob"));
     let end = end_of(&cluster, &alice.sbatch("-t60").runs());
-    let [_, own, _, last] =
+    let [hers, own, _, last] =
         [&alice, &bob, &alice, &bob].map(|user| user.sbatch("-t60").waits_with("QuotaTotalJobs"));
 
     let report = why(&bob, &last);
@@ -211,6 +211,10 @@ fn private_data_hides_who_is_ahead_but_not_how_many() {
         bob.squota(&format!("why {arguments}")).succeeded().does_not_say("alice");
         cluster.admin().squota(&format!("why {arguments}")).says("alice");
     }
+    bob.squota("why -u alice").succeeded().says("PrivateData may hide");
+    bob.squota(&format!("why {hers}")).failed().says("PrivateData may hide");
+    bob.squota("why -u bob").succeeded().does_not_say("PrivateData");
+    cluster.admin().squota("why -u alice").succeeded().does_not_say("PrivateData");
 }
 
 #[test]

@@ -9,8 +9,8 @@ use quota_protocol::query::{Asked, Query};
 use quota_protocol::{JobId, plain};
 use serde::Serialize;
 
-use crate::output::Output;
-use crate::{names, show, slurm};
+use crate::output::{Output, to_stderr};
+use crate::{names, show, slurm, source};
 
 /// Say why jobs wait, their place in line, and by when the limits let them start
 ///
@@ -70,6 +70,14 @@ impl Record {
 pub fn run(Options { jobs, user }: Options, out: Output) -> Result<()> {
     let ids = ids_in(&jobs)?;
     let (reports, missing) = find(&ids, &user)?;
+    let names_others = user.iter().any(|name| names::uid(name).ok() != Some(getuid().as_raw()));
+    // Or a hidden job would be reported as no job.
+    if (names_others || !missing.is_empty())
+        && slurm::is_private("jobs")
+        && !source::ask()?.operator
+    {
+        to_stderr("squota: warning: Slurm's PrivateData may hide other users' jobs from you\n");
+    }
     match (&reports[..], ids.len()) {
         ([], 1..) => {}
         ([only], 1) => out.report(only, show::why)?,
