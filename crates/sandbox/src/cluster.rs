@@ -133,8 +133,10 @@ impl Cluster {
         let changed = SystemTime::now();
         self.wait_until("the jobs are saved", || {
             let saved = fs::metadata(self.path("state/job_state")).and_then(|file| file.modified());
-            let none_due = changed.elapsed().is_ok_and(|waited| waited > Duration::from_secs(7));
-            saved.is_ok_and(|saved| saved >= changed || none_due)
+            // A file that is written just now may have been put together before the change.
+            let is_later = |saved| saved >= changed + Duration::from_secs(1);
+            let none_due = changed.elapsed().is_ok_and(|waited| waited > Duration::from_secs(8));
+            saved.is_ok_and(|saved| is_later(saved) || none_due)
         });
     }
 

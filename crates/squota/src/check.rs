@@ -56,9 +56,7 @@ pub fn run(path: Option<PathBuf>, out: Output) -> Result<()> {
     if let (Ok(policy), Some(partitions)) = (&policy, &partitions) {
         let (finder, source) = (Finder::new(&texts), source::ask().unwrap_or_default());
         warnings.extend(against_cluster(policy, &finder, partitions, &source.unresolved));
-        if let Ok(inventory) = slurm::ask(&Query::Inventory) {
-            warnings.extend(against_inventory(policy, &finder, &inventory));
-        }
+        warnings.extend(against_inventory(policy, &finder).unwrap_or_default());
         warnings.extend(against_slurms_lists(policy, &finder, source.operator));
         if is_default && source.folder.is_some() && !source::seems_read(&source, &path) {
             let cause = format!("{}, not this file", source::describe(&source));
@@ -171,8 +169,10 @@ fn against_cluster(
     warnings
 }
 
-fn against_inventory(policy: &Policy, finder: &Finder, known: &Inventory) -> Vec<Fault> {
+fn against_inventory(policy: &Policy, finder: &Finder) -> Option<Vec<Fault>> {
     let qos = listed(policy, Field::Qos).into_iter();
+    let names_any = qos.len() > 0 || policy.limits().any(|it| matches!(it.0, Limit::Of(..)));
+    let known: Inventory = names_any.then(|| slurm::ask(&Query::Inventory).ok())??;
     let mut warnings: Vec<_> =
         qos.filter_map(|it| lack(finder, None, "QOS", it, &known.qos)).collect();
     let mut seen = Set::default();
@@ -187,7 +187,7 @@ fn against_inventory(policy: &Policy, finder: &Finder, known: &Inventory) -> Vec
         let alike: Vec<_> = alike.map(|it| it.1.clone()).collect();
         warnings.extend(lack(finder, Some(&bound.origin), what, &name, &alike));
     }
-    warnings
+    Some(warnings)
 }
 
 /// Slurm shows an ordinary user only their own accounts or reservations if `PrivateData` says so.

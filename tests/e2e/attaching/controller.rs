@@ -69,6 +69,8 @@ fn a_takeover_the_hand_back_and_a_second_takeover() {
 fn a_takeover_from_a_primary_that_has_crashed() {
     let cluster = small_cluster().backup_controller().start();
     the_limit_holds_across(&cluster, || {
+        // Slurm would run a job again if it started after the last save.
+        cluster.wait_until("alice, bob and dave have a job", || cluster.count("RUNNING") == 3);
         cluster.wait_for_saved_state();
         cluster.backup().expect_log("quota: counted", || cluster.controller().kill());
     });

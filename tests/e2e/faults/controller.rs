@@ -60,7 +60,8 @@ fn reconfiguring_in_a_loop_under_load() {
                 // Slurm 22.05 blanks its own MessageTimeout as it rereads slurm.conf, and so now
                 // and then drops a request or a reply.
                 let answer = user.sbatch(&format!("--wrap {script}"));
-                if !answer.stderr.contains("Zero Bytes were transmitted") {
+                let drops = ["Zero Bytes", "missing socket", "Connection reset", "Broken pipe"];
+                if !drops.iter().any(|it| answer.stderr.contains(it)) {
                     answer.accepted();
                     accepted += 1;
                 }

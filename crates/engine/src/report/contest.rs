@@ -18,7 +18,7 @@ use super::tally::{Tally, Task, Visit};
 use super::tasks::{COPIES, GLANCES};
 use crate::counter::CounterId;
 use crate::engine::Engine;
-use crate::job::{Rank, Timestamp};
+use crate::job::{Rank, Shape, Timestamp};
 use crate::queue::{Forecast, Queue, QueueId};
 
 const AHEAD_LISTED: usize = 10;
@@ -58,6 +58,7 @@ pub(super) struct Contest {
 }
 
 struct Listing {
+    shape: Shape,
     /// `None` if `PrivateData` hides them.
     user: Option<String>,
     lines: SmallVec<[(usize, u64); 2]>,
@@ -147,7 +148,7 @@ impl Reporter<'_> {
         let not_before = if let Forecast::StartAt(time) = queue.forecast { time } else { 0 };
         let owner = &queue.shape[0].owner;
         let user = self.viewer.sees_jobs_of(owner).then(|| engine.pools.user_name(owner.uid));
-        contest.listings.push(Listing { user, lines });
+        contest.listings.push(Listing { shape: Shape::clone(&queue.shape), user, lines });
         contest.rivals.push(Rivals { ways, jobs: Vec::new(), not_before });
         tally.tasks.push(Task::Rival { queue: id, index: contest.rivals.len() - 1, after: None });
     }
@@ -160,6 +161,10 @@ impl Reporter<'_> {
         after: Option<Rank>,
     ) {
         let (queue, contest) = (&self.engine.queues[id], &mut tally.found.contest);
+        // Between two turns the queue may have emptied, and its id gone to another user's jobs.
+        if queue.shape != contest.listings[index].shape {
+            return;
+        }
         let rest = [&queue.open, &queue.blocked]
             .map(|ranks| ranks.range((after.map_or(Unbounded, Excluded), Unbounded)));
         let mut ranks: Vec<_> = rest.into_iter().flat_map(|it| it.take(JOBS_COPIED)).collect();
