@@ -6,7 +6,7 @@ Name:       slurm-quota
 Version:    %{quota_version}
 Release:    1.slurm%{slurm_version}%{?dist}
 Summary:    Hard and soft job limits for Slurm
-License:    GPL-2.0-or-later
+License:    GPL-2.0-or-later AND MIT AND Zlib
 %{?controller_needs:Requires: %{controller_needs}}
 Recommends: %{name}-client
 
@@ -16,6 +16,8 @@ It does nothing until JobSubmitPlugins in slurm.conf lists quota.
 
 %package client
 Summary:    squota and --on-limit, for users of slurm-quota
+# NOTICES says why squota is under version 3.
+License:    GPL-3.0-or-later AND GPL-2.0-or-later AND Apache-2.0 AND BSD-3-Clause AND ISC AND MIT AND Zlib
 %{?client_needs:Requires: %{client_needs}}
 
 %description client
@@ -27,8 +29,9 @@ DESTDIR=%{buildroot} PREFIX=%{_prefix} PLUGIN_DIR=%{plugin_dir} %{checkout}/pack
 strip --strip-debug %{buildroot}%{plugin_dir}/*.so %{buildroot}%{_bindir}/squota
 # rpm 4.14 finds the glibc that a library needs only if the library is executable.
 chmod 755 %{buildroot}%{plugin_dir}/*.so
-install -D -m 644 %{checkout}/LICENSE %{buildroot}%{_datadir}/licenses/%{name}/LICENSE
-install -D -m 644 %{checkout}/LICENSE %{buildroot}%{_datadir}/licenses/%{name}-client/LICENSE
+install -D -m 644 -t %{buildroot}%{_datadir}/licenses/%{name} %{checkout}/LICENSE %{checkout}/packaging/NOTICES
+install -D -m 644 -t %{buildroot}%{_datadir}/licenses/%{name}-client \
+    %{checkout}/LICENSE %{checkout}/packaging/NOTICES %{checkout}/packaging/GPL-3.0
 
 %files
 %license %{_datadir}/licenses/%{name}

@@ -54,6 +54,10 @@ fn the_rpms_depend_on_whichever_packages_have_slurm() {
     assert_says(run("rpm -qp --requires $T/ours/slurm-quota-1*"), true, "libc.so.6(GLIBC_");
     let monitoring = "/usr/share/slurm-quota/alerts.yml\n/usr/share/slurm-quota/dashboard.json\n";
     assert_says(run("rpm -qpl $T/ours/slurm-quota-client-*"), true, monitoring);
+    let licences = run("rpm -qp --qf '%{LICENSE}\n' -l $T/ours/slurm-quota-client-*");
+    for part in ["GPL-3.0-or-later AND", "client/GPL-3.0\n", "client/NOTICES\n"] {
+        assert_says(licences.clone(), true, part);
+    }
 
     let upgrade = "rpm -U --justdb --nodeps $T/ours/*; slurm 24.11.6; unmet $T/24.11.6/*/*";
     assert_says(
