@@ -6,6 +6,7 @@ mod keys;
 mod list;
 mod locked;
 mod proposal;
+mod request;
 mod text;
 
 use std::path::PathBuf;
@@ -19,7 +20,8 @@ use serde::Serialize;
 
 pub use edit::{Change, Settings};
 pub use entry::Entry;
-pub use proposal::{Doubt, Edit, Editor, Proposal, policy_path};
+pub use proposal::{Doubt, Editor, Proposal, policy_path};
+pub use request::Edit;
 
 use crate::cli::RuleTarget;
 use crate::output::{Output, Reported, to_stderr};

@@ -6,19 +6,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use quota_policy::file::{self, Format, Texts};
 use quota_policy::lockout::lockouts;
-use quota_policy::policy::{Policy, Who};
+use quota_policy::policy::Policy;
 use quota_policy::subset::Kind;
 use quota_protocol::answer::Diff;
 
-use super::edit::{self, Change, Settings};
-use super::entry::Entry;
+use super::edit::Change;
 use super::locked::LockedFile;
+use super::request::{Edit, parse};
 use crate::{names, slurm, source};
-
-pub enum Edit {
-    Rules { partitions: Vec<String>, users: Vec<Who>, change: Change },
-    Limits(Entry, Settings),
-}
 
 /// A reason to stop that an admin may overrule.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -54,10 +49,6 @@ pub struct Proposal {
 pub fn policy_path() -> Result<PathBuf> {
     let folder = slurm::conf_folder().context("no slurm.conf here; set SLURM_CONF")?;
     Ok(file::find(&folder)?.unwrap_or_else(|| folder.join(file::NAMES[0])))
-}
-
-fn parse(path: &Path, text: &str) -> Result<Arc<Policy>> {
-    Ok(Arc::new(Texts::single(path, text).load().policy?))
 }
 
 impl Editor {
@@ -109,18 +100,6 @@ impl Proposal {
 }
 
 impl Edit {
-    fn apply(&self, path: &Path, old: &Arc<Policy>, text: String) -> Result<String> {
-        match self {
-            Self::Rules { partitions, users, change } => {
-                partitions.iter().enumerate().try_fold(text, |text, (index, partition)| {
-                    let policy = if index == 0 { Arc::clone(old) } else { parse(path, &text)? };
-                    edit::apply(&policy, &text, partition, users, change)
-                })
-            }
-            Self::Limits(entry, settings) => entry.apply(text, settings),
-        }
-    }
-
     /// Among the names that the edit brings in.
     fn unknown_names(&self) -> Vec<Doubt> {
         let (people, partitions) = match self {
@@ -148,6 +127,8 @@ impl Edit {
 fn check_source(path: &Path, dry_run: bool) -> Result<Option<String>> {
     let source = match source::ask() {
         Ok(source) => source,
+        // This host's file may be another cluster's.
+        Err(error) if slurm::chosen_cluster().is_some() => return Err(error),
         Err(error) => return Ok(Some(format!("{error:#}"))),
     };
     let is_read =

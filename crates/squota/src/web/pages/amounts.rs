@@ -1,37 +1,16 @@
-//! The table of soft and hard limits in a form. Its fields are `soft.KEY` and `hard.KEY`.
+//! The soft and hard limits of a form, in the fields `soft.KEY` and `hard.KEY`.
 
-use maud::{Markup, html};
 use quota_policy::Set;
 use quota_policy::file::{amount, bound_to_toml};
 use quota_policy::limit::{Bound, Limit, Limits, Origin};
-use quota_protocol::answer::Inventory;
-use quota_protocol::query::Query;
 
 use crate::rule::Settings;
 use crate::web::form::{Form, Mistakes};
-use crate::web::visit::Visit;
-use crate::web::widgets::{Fields, message};
 
 /// The last row, whose key is typed in a field of this name.
-const OTHER: &str = "other";
-/// Of the cluster's GPU types, GRES and licences.
-const MOST_OFFERED: usize = 8;
+pub const OTHER: &str = "other";
 
-const PLAIN: [(Limit, &str); 11] = [
-    (Limit::Jobs, "running jobs"),
-    (Limit::Cpus, "CPUs in use"),
-    (Limit::Gpus, "GPUs in use"),
-    (Limit::Nodes, "distinct nodes"),
-    (Limit::Memory, "such as 64G"),
-    (Limit::Time, "of one job, such as 12h"),
-    (Limit::Queued, "jobs waiting for resources"),
-    (Limit::Submitted, "all unfinished jobs"),
-    (Limit::CpuSeconds, "CPUs × time left, such as 500h"),
-    (Limit::GpuSeconds, "GPUs × time left"),
-    (Limit::Pe, "processor equivalents"),
-];
-
-fn boxes(key: &str) -> [String; 2] {
+pub fn boxes(key: &str) -> [String; 2] {
     [format!("soft.{key}"), format!("hard.{key}")]
 }
 
@@ -66,7 +45,7 @@ fn named(key: &str) -> Result<Limit, String> {
     amount::setting(&format!("{key}=unlimited")).map(|(limit, _)| limit)
 }
 
-fn keys(form: &Form) -> impl Iterator<Item = &str> {
+pub fn keys(form: &Form) -> impl Iterator<Item = &str> {
     form.fields().filter_map(|(name, _)| name.strip_prefix("soft.").or(name.strip_prefix("hard.")))
 }
 
@@ -106,52 +85,4 @@ pub fn changes(form: &Form, was: &Form, mistakes: &mut Mistakes) -> Settings {
     }
     settings.removed.retain(|limit| settings.limits.get(*limit).is_none());
     settings
-}
-
-pub fn table(visit: &mut Visit, fields: Fields, hint: &str) -> Markup {
-    let inventory = visit.ask::<Inventory>(Query::Inventory).unwrap_or_default();
-    let offered =
-        inventory.resources.iter().map(|(family, name)| format!("{}:{name}", family.key()));
-    let filled = keys(fields.form).filter(|key| key.contains(':')).map(str::to_owned);
-    let named: Set<_> = offered.take(MOST_OFFERED).chain(filled).collect();
-    let rows = PLAIN.iter().map(|(limit, about)| (limit.key(), *about));
-    let rows = rows.chain(named.into_iter().map(|key| (key, "")));
-    let cells = |key: &str| {
-        let [soft, hard] = boxes(key);
-        html! {
-            (fields.cell(&soft, &format!("{key}, soft"), ""))
-            (fields.cell(&hard, &format!("{key}, hard"), ""))
-            (fields.mistake(&soft))
-            (fields.mistake(&hard))
-        }
-    };
-    html! {
-        fieldset.amounts {
-            legend { "Limits" }
-            p.hint { (message(hint)) " A job may pass a soft limit while there is room to spare." }
-            div.amount.heads aria-hidden="true" {
-                span {}
-                span { "Soft" }
-                span { "Hard" }
-            }
-            @for (key, about) in rows {
-                div.amount {
-                    span {
-                        code { (key) }
-                        " "
-                        small { (about) }
-                    }
-                    (cells(&key))
-                }
-            }
-            div.amount {
-                ({
-                    fields
-                        .cell(OTHER, "Another limit", "another, such as licenses:matlab")
-                })
-                (cells(OTHER))
-                (fields.mistake(OTHER))
-            }
-        }
-    }
 }

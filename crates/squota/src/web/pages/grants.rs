@@ -8,7 +8,7 @@ use quota_protocol::time;
 
 use super::edit::fields::entry_in;
 use super::policy::{areas, chips, effect, tabs};
-use super::{amounts, limits};
+use super::{amount_table, amounts, limits};
 use crate::grant::{self, AddArgs};
 use crate::names;
 use crate::rule::Entry;
@@ -186,7 +186,7 @@ fn editor(visit: &mut Visit, fields: Fields, review: Markup) -> Markup {
                     })
                 }
                 ({
-                    amounts::table(
+                    amount_table::render(
                         visit,
                         fields,
                         "An empty limit stays as the policy has it.",

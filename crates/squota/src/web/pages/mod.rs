@@ -1,5 +1,6 @@
 //! A file for each page, and for what several of them show.
 
+mod amount_table;
 mod amounts;
 mod bars;
 pub mod edit;

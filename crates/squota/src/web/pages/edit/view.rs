@@ -7,7 +7,7 @@ use crate::show;
 use crate::web::form::Form;
 use crate::web::layout::{Page, Tab};
 use crate::web::pages::policy::areas;
-use crate::web::pages::{amounts, limits};
+use crate::web::pages::{amount_table, limits};
 use crate::web::policy_file::Standing;
 use crate::web::visit::Visit;
 use crate::web::widgets::{Fields, Offer};
@@ -93,7 +93,7 @@ fn rule(visit: &mut Visit, fields: Fields) -> Markup {
                     Offer::Names("who"),
                 )
         })
-        (amounts::table(visit, fields, hint))
+        (amount_table::render(visit, fields, hint))
         ({
             fields
                 .text(
@@ -124,7 +124,7 @@ fn entry(visit: &mut Visit, standing: &Standing, fields: Fields) -> Markup {
             })
         }
         ({
-            amounts::table(
+            amount_table::render(
                 visit,
                 fields,
                 "An empty limit is left to `*`, and `unlimited` overrides that.",
