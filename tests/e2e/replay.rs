@@ -127,3 +127,69 @@ fn a_replay_stops_the_jobs_that_the_plugin_then_stops() {
     submit(workload[4]).refused("QuotaJobCpus");
     submit(workload[5]).runs();
 }
+
+/// The steps of docs/rollout.md.
+#[test]
+fn a_cluster_goes_from_history_to_a_policy_in_force() {
+    let cluster = Cluster::builder().completion_log().plugin(false).start();
+    let (admin, alice) = (cluster.admin(), cluster.user("alice"));
+    let run = |line: &str| admin.run(line).succeeded();
+    let past = [(); 2].map(|()| alice.sbatch("-n4 -t60").runs());
+    cluster.wait_until("they overlap", || past[1].field("RunTime") != "00:00:00");
+    past.iter().for_each(|job| job.finish());
+    cluster.wait_until("both are in the log", || cluster.completion_log().lines().count() == 2);
+    let replay = "squota replay draft.toml --from ../log/jobcomp.log";
+    run(&format!("touch draft.toml; {replay}")).says("REAL USAGE AS JOBS STARTED");
+    cluster.write(
+        "work/draft.toml",
+        "on_limit = \"hold\"\n\n[user.\"*\"]\ncpus = { soft = 2, hard = 4 }\n",
+    );
+    run(&format!("{replay} --chart draft.svg")).says("USER HIT MOST");
+
+    run("sed s/hold/audit/ draft.toml > ../etc/quota.toml");
+    cluster.change(|plan| plan.plugin(true));
+    cluster.expect_reload(|| cluster.reconfigure());
+    run("squota check");
+    let running = [(); 2].map(|()| alice.sbatch("-n4 -t60").runs());
+    run("squota --all").says("alice");
+    cluster.wait_until("the log names the job", || cluster.log().contains("quota: audit"));
+
+    run("sed s/audit/hold/ ../etc/quota.toml > new.toml; squota diff new.toml")
+        .says("from audit to hold");
+    cluster.expect_reload(|| _ = run("mv new.toml ../etc/quota.toml"));
+    let blocked = alice.sbatch("-n4 -t60").waits_with("QuotaUserCpus");
+    run(&format!("squota why {blocked}")).says("is blocked by quota");
+    running.iter().for_each(|job| assert_eq!(job.field("JobState"), "RUNNING"));
+
+    run("squota grant add -u alice cpus=12 --until now+4days --note \"ticket 4711\"");
+    run("squota grant list").says("ticket 4711");
+    blocked.wait_for_state("RUNNING");
+    run("squota grant revoke 1");
+    let last = alice.sbatch("-n4 -t60").waits_with("QuotaUserCpus");
+    cluster.expect_reload(|| _ = run("sed -i s/hold/audit/ ../etc/quota.toml"));
+    last.wait_for_state("RUNNING");
+}
+
+#[test]
+fn sacct_is_asked_for_this_cluster_alone_and_a_user_is_told_of_private_data() {
+    let cluster = Cluster::builder().without_slurmd().start();
+    let history = "JobID|User|Submit|Start|End|NCPUS\n1|alice|1800000000|1800000000|1800000009|1";
+    let config = "PrivateData = $CONTROLLER\nSlurmDBD configuration:\nPrivateData = $DATABASE";
+    cluster
+        .write("work/sacct", &format!("#!/bin/sh\ncase $* in *--local*) echo '{history}'; esac"));
+    cluster.write("work/sacctmgr", &format!("#!/bin/sh\necho \"{config}\""));
+    cluster.admin().run("chmod 755 sacct sacctmgr; touch draft.toml").succeeded();
+    let replay = |settings: &str| {
+        let line = format!("{settings} PATH=$PWD:$PATH squota replay draft.toml");
+        cluster.user("alice").run(&line).succeeded()
+    };
+    replay("CONTROLLER=none DATABASE=accounts,jobs").says("PrivateData");
+    replay("CONTROLLER=jobs DATABASE=none").does_not_say("PrivateData");
+    let empty = "DATABASE=jobs PATH=$PWD:$PATH squota replay draft.toml -M awya";
+    cluster
+        .user("alice")
+        .run(empty)
+        .failed()
+        .says("is awya the cluster's name")
+        .says("PrivateData");
+}

@@ -56,7 +56,8 @@ fn needed(policy: &Policy) -> Set<Fact> {
 
 /// A column that `sacct` could have given is an error. Any other gap is a note for the report.
 pub fn check(history: &History, policy: &Policy) -> Result<Vec<String>, Error> {
-    let mut notes = Vec::new();
+    let hidden = "Unless you are an operator, PrivateData may have hidden other users' jobs.";
+    let mut notes = Vec::from_iter(history.is_partial.then(|| hidden.to_owned()));
     for fact in needed(policy).into_iter().filter(|fact| !history.facts.contains(fact)) {
         let [what, column, result] = describe(fact);
         if history.format == Format::Sacct && !column.is_empty() {

@@ -133,6 +133,8 @@ pub struct History {
     pub(crate) cpus: Option<u64>,
     /// Each account's parent, if slurmdbd was asked.
     pub(crate) parents: Option<Map<Arc<str>, Arc<str>>>,
+    /// slurmdbd may have kept other users' jobs back.
+    pub(crate) is_partial: bool,
     pub(crate) still_running: u64,
     pub(crate) left_out: Map<&'static str, u64>,
     pub(crate) usage: OnceLock<Usage>,
@@ -169,6 +171,15 @@ impl History {
     pub(crate) fn total(&self, job: &Job) -> Capacity {
         let add = |sum: Capacity, it| sum.combine(self.shape(it).total(), u64::saturating_add);
         self.later_components[indexes(&job.others)].iter().fold(self.shape(&job.first).total(), add)
+    }
+
+    /// Its time limit. For a job with none, or with none on record, the minutes that it ran.
+    pub(crate) fn real_seconds(&self, job: &Job) -> u64 {
+        let seconds = |component| match self.shape(component).time {
+            TimeLimit::Seconds(seconds) => seconds.into(),
+            _ => (job.end - job.start).max(1).next_multiple_of(60),
+        };
+        self.components(job).map(seconds).fold(0, u64::max)
     }
 
     /// Each real start (`true`) and end, in order. Within a second, ends come first.

@@ -9,6 +9,7 @@ use quota_protocol::answer::number;
 use serde_json::Number;
 
 use crate::chart::Chart;
+use crate::history::TimeLimit;
 use crate::model::{self, Books, Outcome, Recorder};
 use crate::report::{Entry, Hit, LimitRow, Pool, Report, Waits};
 
@@ -18,7 +19,10 @@ pub fn report(books: &mut Books, outcome: &Outcome, notes: Vec<String>) -> Repor
     let history = books.history;
     let (users, mut waits) = users(books, outcome);
     let refused = outcome.refusals.values().sum();
-    let is_changed = refused + outcome.cut_short > 0 || !waits.is_empty();
+    let has_endless = history.shapes.iter().any(|it| it.time == TimeLimit::Unlimited);
+    let is_changed = refused + outcome.cut_short > 0
+        || !waits.is_empty()
+        || (has_endless && books.rules.limits_anyone(Limit::Time));
     let unlimited = (is_changed && books.counter_count > 0).then(|| model::unlimited(books));
     let real = unlimited.as_ref().unwrap_or(&outcome.recorder);
 

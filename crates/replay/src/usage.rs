@@ -6,7 +6,7 @@ use quota_engine::cluster::Capacity;
 use quota_policy::limit::{Limit, Scope};
 use quota_policy::{Map, Set};
 
-use crate::history::{Fact, History, Job, TimeLimit};
+use crate::history::{Fact, History, Job};
 use crate::report::Percentiles;
 use crate::trace::{Scale, Trace};
 
@@ -146,6 +146,7 @@ impl Usage {
         let (mut total, mut peak, mut cpus) = <(Capacity, Capacity, Trace)>::default();
         let mut of_pools = <[[Histogram; LIMITS.len()]; SCOPES.len()]>::default();
         let (mut of_jobs, mut minutes) = <([Histogram; LIMITS.len()], Histogram)>::default();
+        let has_time_limits = history.facts.contains(&Fact::TimeLimit);
 
         for (index, starts) in history.events() {
             let job = &history.jobs[index as usize];
@@ -162,8 +163,8 @@ impl Usage {
             (partition.peak, peak) =
                 (partition.peak.combine(*busy, u64::max), peak.combine(total, u64::max));
             partition.node_cpus = partition.node_cpus.max(node_cpus);
-            if let TimeLimit::Seconds(seconds) = shape.time {
-                minutes.add(seconds.div_ceil(60).into());
+            if has_time_limits {
+                minutes.add(history.real_seconds(job).div_ceil(60));
             }
             // A limit on GPUs concerns only the jobs that have some.
             for at in (0..LIMITS.len()).filter(|&at| own[at] > 0) {

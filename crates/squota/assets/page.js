@@ -52,7 +52,8 @@ async function suggest(input) {
   const scope = input.form.elements.scope?.value;
   const kind = { scope: scope === "user" ? "who" : scope, grantee: scope }[input.dataset.offers];
   const query = new URLSearchParams({ kind: kind ?? input.dataset.offers, q: typed.slice(start.length) });
-  const names = await (await fetch(`offers?${query}`)).json();
+  // It fails as the page is left, or once the server has stopped.
+  const names = await fetch(`offers?${query}`).then((response) => response.json()).catch(() => []);
   if (input.value === typed) input.list.replaceChildren(...names.map((name) => new Option("", start + name)));
 }
 

@@ -87,7 +87,7 @@ fn an_admin_sees_who_uses_what_and_who_waits_and_is_told_of_trouble() {
     browser.shows_in(".why", "user alice has 4 CPUs active and asks for 2");
     browser.click(&blocked.id).shows("lattice").shows("is blocked by quota").shows("In the way");
     browser.shows_in("table", &format!("{running} alice running 4"));
-    browser.fill("job", "999").click("Explain").shows("here is no job 999");
+    browser.fill("job", "999").click("Explain").shows("here is no job 999").lacks("PrivateData");
     browser.click("Waiting").fill("user", "bob").click("Show").shows("No job is blocked");
     browser.fill("user", "bobb").click("Show").shows_in("#user-mistake", "there is no user bobb");
 
@@ -124,9 +124,10 @@ fn an_admin_sees_who_uses_what_and_who_waits_and_is_told_of_trouble() {
     browser.shows_in("#alerts", "The controller does not answer").shows("alice user");
     cluster.controller().start();
     browser.lacks("does not answer");
-    assert_no_errors(&browser);
+    browser.open("waiting");
     drop(server);
-    browser.shows("squota web does not answer");
+    browser.fill("user", "a").shows("squota web does not answer");
+    assert_no_errors(&browser);
 }
 
 fn replays_a_draft_beside_the_policy_in_force(cluster: &Cluster, browser: &Browser) {
@@ -148,6 +149,10 @@ fn replays_a_draft_beside_the_policy_in_force(cluster: &Cluster, browser: &Brows
         "document.querySelector('#draft-side .chart').textContent.includes('jobs of user alice')",
     );
     browser.until("document.querySelector('#in-force .chart svg') != null");
+
+    cluster.write("work/endless", &cluster.read("work/history").replace("01:00:00", "UNLIMITED"));
+    browser.open("replay").fill("draft", "job.time = '30m'").fill("from", "endless");
+    browser.click("Run the replay").shows_in("#draft-side", "3 jobs with no time limit would");
 }
 
 fn fits_a_narrow_window_and_has_a_dark_side(browser: &Browser, job: &Job) {
@@ -193,7 +198,7 @@ fn with_slurmdbd_a_qos_has_its_pools_and_a_replay_reads_sacct() {
 fn a_user_sees_what_squota_would_show_them_and_can_change_nothing() {
     let cluster = Cluster::builder().policy(POLICY).conf("PrivateData=jobs,usage").start();
     let [_, blocked] = busy(&cluster);
-    cluster.user("bob").sbatch("-A lab -n4 -t60").waits_with("QuotaUserCpus");
+    let bobs = cluster.user("bob").sbatch("-A lab -n4 -t60").waits_with("QuotaUserCpus");
     for user in ["alice", "carol"] {
         cluster.admin().squota(&format!("grant add -u {user} gpus=5 --until now+1day")).succeeded();
     }
@@ -225,6 +230,9 @@ fn a_user_sees_what_squota_would_show_them_and_can_change_nothing() {
         let drafted = browser.value("document.querySelector('textarea')?.value ?? ''");
         assert_eq!(drafted, "", "{page}");
     }
+    for page in ["waiting", &format!("why?job={bobs}")] {
+        browser.open(page).shows("PrivateData may hide other users' jobs from you");
+    }
     browser.open("lookup?user=bob").shows("PrivateData hides other users from you");
     browser.open("pool?scope=user&name=bob").shows("PrivateData hides").lacks("cpus");
 
@@ -244,4 +252,36 @@ fn a_user_sees_what_squota_would_show_them_and_can_change_nothing() {
     assert_eq!(cluster.read("etc/quota.toml"), POLICY);
     cluster.admin().squota("grant list").says("alice");
     assert_no_errors(&browser);
+}
+
+#[test]
+fn another_cluster_has_its_own_history_and_is_never_given_this_hosts_policy() {
+    let policy = "[[rule]]\npartition = 'batch'\nusers = ['*']\njobs = 11\n";
+    let away = Cluster::builder().slurmdbd().policy("user.'*'.cpus = 22").start();
+    away.sacctmgr("add cluster home");
+    let conf = away.read("etc/slurm.conf");
+    let shared =
+        conf.lines().filter(|it| it.starts_with("AccountingStorage") || it.starts_with("AuthInfo"));
+    let plan = shared.fold(Cluster::builder().without_slurmd(), |plan, line| plan.conf(line));
+    let home = plan.conf("ClusterName=home").policy(policy).start();
+    away.user("alice").sbatch("-n2").runs();
+    let admin = home.admin();
+    home.write("work/draft.toml", "user.'*'.cpus = 1");
+    home.wait_until("slurmdbd has the job", || {
+        admin.squota("replay -M sandbox draft.toml").stdout.contains("QuotaUserCpusTooLarge")
+    });
+    admin.squota("replay draft.toml").failed().says("no job");
+
+    let server = Server::start(&home, &admin, "-M sandbox");
+    let browser = server.browser();
+    browser.shows_in(".me", "on sandbox").shows("alice user, cluster-wide cpus 2 22");
+    assert_eq!(browser.click("Replay").typed("draft"), "");
+    browser.fill("draft", "user.'*'.cpus = 1").click("Run the replay");
+    browser.shows_in("#draft-side", "1 refused").shows("The policy in force is not shown");
+
+    // A cluster that does not answer cannot say that this host's file is not its own.
+    let server = Server::start(&home, &admin, "-M nowhere");
+    browser.open(&server.address).open("edit?kind=rule").shows("Read-only. Cluster nowhere");
+    admin.squota("-M nowhere rule set -p batch -u '*' jobs=1 --force").failed().says("nowhere");
+    assert_eq!(home.read("etc/quota.toml"), policy);
 }

@@ -12,7 +12,7 @@ use quota_policy::policy::Policy;
 use quota_policy::rules::Rules;
 
 use super::people::{LookUp, People};
-use crate::history::{Component, History, Job, TimeLimit};
+use crate::history::{History, Job, TimeLimit};
 use crate::usage::Usage;
 
 /// Stops a walk up a tree of accounts that has a loop.
@@ -92,17 +92,25 @@ impl<'a> Books<'a> {
     pub fn charge(&self, index: u32) -> Rc<Charge> {
         let slot = &mut self.charges.borrow_mut()[index as usize % CHARGES_KEPT];
         slot.take_if(|(job, _)| *job != index);
-        Rc::clone(&slot.get_or_insert_with(|| (index, Rc::new(self.work_out(self.job(index))))).1)
+        let work_out = || (index, Rc::new(self.work_out(self.job(index), false)));
+        Rc::clone(&slot.get_or_insert_with(work_out).1)
     }
 
-    fn work_out(&self, job: &Job) -> Charge {
-        let limit = |component: &Component| match self.history.shape(component).time {
-            TimeLimit::Seconds(seconds) => seconds.into(),
-            TimeLimit::Unlimited => ENDLESS,
-            TimeLimit::Unknown => (job.end - job.start).max(1).next_multiple_of(60),
-        };
+    /// As the job really was: with no time limit it is neither endless nor shortened by the policy.
+    pub fn real_charge(&self, index: u32) -> Rc<Charge> {
+        let job = self.job(index);
+        let has_limit = |it| matches!(self.history.shape(it).time, TimeLimit::Seconds(_));
+        match self.history.components(job).all(has_limit) {
+            true => self.charge(index),
+            false => Rc::new(self.work_out(job, true)),
+        }
+    }
+
+    fn work_out(&self, job: &Job, as_it_was: bool) -> Charge {
         let components = || self.history.components(job);
-        let seconds = components().map(limit).fold(0, u64::max);
+        let is_endless = components().any(|it| self.history.shape(it).time == TimeLimit::Unlimited);
+        let seconds =
+            if is_endless && !as_it_was { ENDLESS } else { self.history.real_seconds(job) };
         let has_names = components().all(|it| !it.nodes.is_empty());
         self.ledger.charge(components().map(|component| {
             let shape = self.history.shape(component);
@@ -112,7 +120,7 @@ impl<'a> Books<'a> {
                 total: shape.total(),
                 resources: self.history.resources[shape.resources as usize].clone(),
                 seconds,
-                has_default_time: !matches!(shape.time, TimeLimit::Seconds(_)),
+                has_default_time: !as_it_was && !matches!(shape.time, TimeLimit::Seconds(_)),
                 ..Size::default()
             };
             let nodes = (has_names && standing.limits_nodes())

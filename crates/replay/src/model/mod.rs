@@ -126,7 +126,7 @@ pub fn unlimited(books: &mut Books) -> Recorder {
     let mut sums = vec![0_u64; books.counter_count];
     for (index, starts) in history.events() {
         let job = books.job(index);
-        let (charge, now) = (books.charge(index), if starts { job.start } else { job.end });
+        let (charge, now) = (books.real_charge(index), if starts { job.start } else { job.end });
         recorder.note_start(&books.ledger, &charge);
         if needs_ledger.contains(&true) {
             recorder.record(&mut books.ledger, &charge, now, |it| {

@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 use quota_engine::job::Timestamp;
 use quota_engine::resources::Resources;
 use quota_policy::Set;
+use quota_protocol::plain;
 
 use super::values::{Tres, is_blank, wrong};
 use super::{Fault, hostlist};
@@ -78,6 +79,7 @@ pub struct Builder {
     nodes: Set<Box<str>>,
     /// The jobs that have a batch step, if steps are all that tells which are interactive.
     batch_jobs: Option<Vec<u64>>,
+    cluster: Option<String>,
     latest: Timestamp,
     key: Vec<u8>,
     node_name: String,
@@ -94,6 +96,7 @@ impl Builder {
             resources: Set::from_iter([Resources::default()]),
             nodes: Set::default(),
             batch_jobs: None,
+            cluster: None,
             latest: 0,
             key: Vec::new(),
             node_name: String::new(),
@@ -114,6 +117,13 @@ impl Builder {
 
     pub fn leave_out(&mut self, cause: &'static str) {
         *self.history.left_out.entry(cause).or_default() += 1;
+    }
+
+    pub fn note_cluster(&mut self, name: &str, remedy: &str) -> Result<(), Fault> {
+        match is_blank(name) || self.cluster.get_or_insert_with(|| name.into()) == name {
+            true => Ok(()),
+            false => Err(format!("this job is of a second cluster, {}; {remedy}", plain(name))),
+        }
     }
 
     pub fn note_step(&mut self, job: u64, is_batch: bool) {

@@ -87,7 +87,9 @@ pub fn read(line: &str, builder: &mut Builder) -> Result<(), Fault> {
     let requested = Tres::read("Tres", fields.optional("Tres").unwrap_or_default())?;
     let (account, qos) = (fields.text("Account", "QOS=")?, fields.text("QOS", "WcKey=")?);
     fields.text("WcKey", "Cluster=")?;
-    let is_verified = fields.word("Cluster")? != "unknown";
+    let cluster = fields.word("Cluster")?;
+    builder.note_cluster(cluster, "replay each cluster's log by itself")?;
+    let is_verified = cluster != "unknown";
     let (submit, eligible) = (fields.word("SubmitTime")?, fields.word("EligibleTime")?);
     let mut id = Id { job, ..Id::default() };
     for (whole, part, is_component) in

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::{env, fs};
 
 use quota_policy::Map;
+use quota_policy::policy::Policy;
+use quota_protocol::plain;
 
 use super::columns::FORMAT;
 use crate::{Error, History, Progress};
@@ -20,6 +22,12 @@ pub struct Sacct {
     pub cluster: Option<String>,
     /// Only job steps tell which jobs were interactive, and they make the query slower.
     pub steps: bool,
+}
+
+impl Sacct {
+    pub fn needs_steps(policy: &Policy) -> bool {
+        policy.subsets.values().any(|it| it.filter.interactive.is_some())
+    }
 }
 
 impl History {
@@ -43,7 +51,8 @@ impl History {
         sacct.arg(format!("--starttime={}", query.since.as_deref().unwrap_or("now-30days")));
         sacct.arg(format!("--endtime={}", query.until.as_deref().unwrap_or("now")));
         sacct.args((!query.steps).then_some("--allocations"));
-        sacct.args(query.cluster.iter().map(|name| format!("--clusters={name}")));
+        // In a federation, the default may be the jobs of all its clusters.
+        sacct.arg(query.cluster.as_ref().map_or("--local".into(), |it| format!("--clusters={it}")));
         // Seconds since the epoch need no time zone.
         sacct.env("SLURM_TIME_FORMAT", "%s");
         // A file cannot fill up, as a pipe would while we read the other.
@@ -75,12 +84,32 @@ impl History {
                 Err(failed(lines.join("; ")))
             }
             _ if !status.success() => Err(failed(format!("it ended with {status}"))),
-            history => Ok(Self { parents: parents(query), ..history? }),
+            // sacct says nothing of a cluster that it does not know, nor of jobs that it hides.
+            Err(Error::Whole { mut cause, .. }) => {
+                if let Some(name) = &query.cluster {
+                    cause += &format!("; is {} the cluster's name?", plain(name));
+                }
+                cause.extend(may_hide_jobs().then_some(" (PrivateData may hide jobs from you)"));
+                Err(failed(cause))
+            }
+            history => {
+                Ok(Self { parents: parents(query), is_partial: may_hide_jobs(), ..history? })
+            }
         }
     }
 }
 
 const FROM: &str = "--from takes a jobcomp/filetxt log, or saved `sacct -P` output";
+
+/// It is slurmdbd's own `PrivateData` that counts, which is listed after the controller's.
+fn may_hide_jobs() -> bool {
+    let is_private = || {
+        let output = Command::new("sacctmgr").args(["show", "config"]).output().ok()?;
+        let text = String::from_utf8_lossy(&output.stdout);
+        Some(text.lines().rfind(|line| line.starts_with("PrivateData"))?.contains("jobs"))
+    };
+    !nix::unistd::getuid().is_root() && is_private() == Some(true)
+}
 
 /// `None` if slurmdbd does not say, which the report then notes.
 fn parents(query: &Sacct) -> Option<Map<Arc<str>, Arc<str>>> {

@@ -2,7 +2,6 @@
 
 use csv_core::{ReadRecordResult, ReaderBuilder};
 use jiff::tz::TimeZone;
-use quota_protocol::plain;
 use smallvec::SmallVec;
 
 use super::Fault;
@@ -66,7 +65,6 @@ pub struct Reader {
     header: String,
     splitter: Splitter,
     columns: Columns,
-    cluster: Option<String>,
 }
 
 impl Reader {
@@ -81,7 +79,7 @@ impl Reader {
             }
             columns.check()?;
             builder.knows(columns.facts());
-            return Ok(Some(Self { header: line.to_owned(), splitter, columns, cluster: None }));
+            return Ok(Some(Self { header: line.to_owned(), splitter, columns }));
         }
         match Columns::of(&line.split_whitespace().collect::<Cells>()) {
             Some(_) => Err(format!(
@@ -102,13 +100,7 @@ impl Reader {
             true => pick(columns, &cells, 0),
             false => realign(columns, &cells, delimiter, &builder.zone)?,
         };
-        let cluster = values[Cluster as usize];
-        if !cluster.is_empty() && self.cluster.get_or_insert_with(|| cluster.into()) != cluster {
-            let cluster = plain(cluster);
-            return Err(format!(
-                "this job is of a second cluster, {cluster}; export one with `sacct -M`"
-            ));
-        }
+        builder.note_cluster(values[Cluster as usize], "export one with `sacct -M`")?;
         match parse(columns, &values, &builder.zone)? {
             Line::Job(row) => builder.add(row)?,
             Line::LeftOut(cause) => builder.leave_out(cause),

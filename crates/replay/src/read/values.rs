@@ -99,7 +99,7 @@ pub fn mebibytes(field: &str, text: &str) -> Result<u64, Fault> {
     size.ok_or_else(|| wrong(field, text, "a size such as 4G"))
 }
 
-/// `[DAYS-]HH:MM:SS`, `MM:SS`, or minutes.
+/// `[DAYS-]HH:MM:SS`, or minutes. Slurm never records `12:00`, and a spreadsheet means hours by it.
 pub fn time_limit(field: &str, text: &str) -> Result<TimeLimit, Fault> {
     match text {
         "UNLIMITED" | "INFINITE" => return Ok(TimeLimit::Unlimited),
@@ -113,7 +113,6 @@ pub fn time_limit(field: &str, text: &str) -> Result<TimeLimit, Fault> {
         let mut parts = clock.split(':').map(number);
         let seconds = match [parts.next(), parts.next(), parts.next(), parts.next()] {
             [Some(_), None, ..] => scaled(text, 0)?.checked_mul(60)?,
-            [Some(minutes), Some(seconds), None, _] if clock == text => minutes? * 60 + seconds?,
             [Some(hours), Some(minutes), Some(seconds), None] => {
                 (hours? * 60 + minutes?) * 60 + seconds?
             }
@@ -230,12 +229,14 @@ mod tests {
     #[test]
     fn time_limits_go_by_slurms_spelling() {
         for (text, seconds) in
-            [("2-01:00:00", 176_400), ("01:30:00", 5400), ("30:00", 1800), ("90", 5400)]
+            [("2-01:00:00", 176_400), ("01:30:00", 5400), ("0:30:00", 1800), ("90", 5400)]
         {
             assert_eq!(time_limit("Timelimit", text), Ok(TimeLimit::Seconds(seconds)));
         }
         assert!(
-            ["1-30", "1:2:3:4", "0.5", "-1"].iter().all(|it| time_limit("Timelimit", it).is_err())
+            ["1-30", "12:00", "1:2:3:4", "0.5", "-1"]
+                .iter()
+                .all(|it| time_limit("Timelimit", it).is_err())
         );
     }
 }

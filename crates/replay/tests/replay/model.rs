@@ -144,3 +144,23 @@ fn an_empty_policy_gives_the_percentiles() {
         (Some([3600; 4]), None)
     );
 }
+
+#[test]
+fn a_job_with_no_time_limit_really_used_the_time_that_it_ran() {
+    let work = "user.'*'.cpu_seconds = '100h'";
+    for time_limit in ["UNLIMITED", "Partition_Limit"] {
+        for (policy, minutes) in
+            [("", 600), ("job.time = '1h'", 600), ("job.time = '1h'", 30), ("", 30)]
+        {
+            let history = sacct(&format!("1 ann 0 0 {minutes} cpu=4 Timelimit={time_limit}"));
+            let report = replay(&format!("{work}\n{policy}"), history);
+            let (was, seconds) = (&row(&report, "ann", "cpu_seconds").real_peak, minutes * 60);
+            assert_eq!(*was, Some((4 * seconds).into()), "{time_limit} {policy}");
+            if !policy.is_empty() {
+                assert_eq!(row(&report, "", "time").real_peak, Some(seconds.into()));
+            }
+            let time = report.percentiles.iter().find(|it| it.limit == Limit::Time);
+            assert_eq!(time.map(|it| it.peak), Some(seconds));
+        }
+    }
+}

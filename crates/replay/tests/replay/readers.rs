@@ -74,6 +74,7 @@ fn a_fault_has_its_line_and_cause() {
     fails(SACCT.split_once('\n').unwrap().1, "with its header line");
     fails(SACCT.replace('\n', "\r"), "carriage return");
     fails("", "no jobs");
+    fails(SACCT.replace("JobName", "Cluster"), "jobs:3: this job is of a second cluster");
     fails([0x1f, 0x8b, 8, 0], "cannot read jobs");
     let between = "JobID|JobName|User|Comment|Submit|Start|End|NCPUS\n1|a|b|ann|c|1800000000|1800000000|1800000001|1";
     fails(between, "jobs:2: the line has 9 fields and the header has 8, and it is unclear");
@@ -89,6 +90,8 @@ fn a_completion_log_may_have_anything_in_a_name() {
         Cluster=unknown SubmitTime=2026-03-02T09:00:00 EligibleTime=unknown DerivedExitCode=0:0 ExitCode=0:0 \n";
     assert_eq!(row(&replay("group.100.cpus = 9", line), "domain users", "cpus").peak, 4.into());
     fails(format!("{line}{}", &line[..200]), "jobs:2: ");
+    let of = |cluster| line.replace("Cluster=unknown", &format!("Cluster={cluster}"));
+    fails(["a", "unknown", "b"].map(of).concat(), "jobs:3: this job is of a second cluster, b");
 }
 
 #[test]

@@ -48,6 +48,10 @@ pub struct Options {
 
 pub fn run(options: Options, out: Output) -> Result<()> {
     let Options { policy: path, from, since, until, on_limit, chart } = options;
+    ensure!(
+        from.is_none() || slurm::chosen_cluster().is_none(),
+        "a file is replayed whole, so give --from or -M"
+    );
     let mut policy = diagnostics::sound(&file::load(&path))?.as_ref().clone();
     if let Some(mode) = on_limit {
         policy.on_limit = if mode == "hold" { OnLimit::Hold } else { OnLimit::Reject };
@@ -66,7 +70,7 @@ pub fn run(options: Options, out: Output) -> Result<()> {
         }
         Some(file) => History::from_file(&file, progress),
         None => {
-            let steps = policy.subsets.values().any(|it| it.filter.interactive.is_some());
+            let steps = Sacct::needs_steps(&policy);
             History::from_sacct(
                 &Sacct { since, until, cluster: slurm::chosen_cluster(), steps },
                 progress,

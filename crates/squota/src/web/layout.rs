@@ -7,7 +7,7 @@ use nix::unistd::{User, getuid};
 
 use super::visit::Visit;
 use super::widgets::{Tone, notice, sentence};
-use crate::show;
+use crate::{show, slurm};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tab {
@@ -108,6 +108,7 @@ pub fn render(visit: &Visit, page: Page) -> Markup {
                     }
                     span.me {
                         (*ME)
+                        @if let Some(cluster) = slurm::chosen_cluster() { " on " b { (cluster) } }
                         @if visit.is_operator() {
                             " "
                             span.tag { "operator" }

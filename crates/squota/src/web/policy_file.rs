@@ -10,7 +10,7 @@ use quota_policy::file::{self, Faults, Format, Texts};
 use quota_policy::policy::Policy;
 use quota_protocol::answer::Source;
 
-use crate::{rule, source};
+use crate::{rule, slurm, source};
 
 pub struct PolicyFile {
     pub texts: Texts,
@@ -48,6 +48,9 @@ impl LastParsed {
         };
         if let Some(source) = source.filter(|source| !source::seems_read(source, &path)) {
             return closed(format!("{}, so start squota web there", source::describe(source)));
+        }
+        if let Some(cluster) = slurm::chosen_cluster().filter(|_| source.is_none()) {
+            return closed(format!("cluster {cluster} has not said which file it reads"));
         }
         let may_write = may_replace(&path);
         let may_see = may_write || source.is_some_and(|source| source.operator);

@@ -86,6 +86,11 @@ impl<'a> Visit<'a> {
         self.source.as_ref().is_some_and(|source| source.operator)
     }
 
+    pub fn may_miss_jobs(&mut self) -> bool {
+        let ask = || Ok(slurm::is_private("jobs"));
+        !self.is_operator() && self.read("private jobs".into(), ask).is_some_and(|it| *it)
+    }
+
     pub fn standing(&self) -> Standing {
         self.memory.file.standing(self.source.as_deref())
     }

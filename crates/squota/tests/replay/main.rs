@@ -17,6 +17,7 @@ fn replay(options: &str) -> (bool, String, String) {
     fs::write(folder.path().join("jobs"), HISTORY).unwrap();
     let mut squota = Command::new(env!("CARGO_BIN_EXE_squota"));
     squota.args(["replay", "draft.toml"]).args(options.split_whitespace()).current_dir(&folder);
+    squota.stdin(fs::File::open(folder.path().join("jobs")).unwrap());
     let output = squota.env_clear().env("PATH", folder.path()).env("TZ", "UTC0").output().unwrap();
     let text =
         String::from_utf8(if output.status.success() { output.stdout } else { output.stderr });
@@ -61,10 +62,17 @@ fn a_failure_names_its_cause() {
         ("", "sacct: cannot run it"),
         ("--from none", "cannot read none"),
         ("--from jobs --since today", "cannot be used with"),
+        ("--from jobs -M away", "give --from or -M"),
         ("--from jobs --chart ./jobs", "would overwrite"),
         ("--from jobs --chart none/chart.svg", "cannot write none/chart.svg"),
     ] {
         let (succeeded, text, _) = replay(options);
         assert!(!succeeded && text.contains(cause), "{options}: {text}");
     }
+}
+
+#[test]
+fn standard_input_reads_as_a_file_does() {
+    let piped = replay("--from -");
+    assert!(piped.0 && piped == replay("--from jobs"), "{piped:?}");
 }

@@ -4,6 +4,16 @@ use maud::{Markup, html};
 use quota_protocol::answer::JobRow;
 
 use crate::web::form::Form;
+use crate::web::visit::Visit;
+use crate::web::widgets::{Tone, notice};
+
+/// Or a hidden job would pass for no job.
+pub fn privacy(visit: &mut Visit) -> Markup {
+    let words = html! { "Slurm's PrivateData may hide other users' jobs from you." };
+    html! {
+        @if visit.may_miss_jobs() { (notice(Tone::Plain, "", words)) }
+    }
+}
 
 pub fn heads() -> Markup {
     html! {

@@ -87,6 +87,10 @@ pub fn areas(visit: &mut Visit, standing: &Standing, form: &Form) -> Vec<(String
     let partitions = visit.partitions().into_iter().map(|name| Area::new(Kind::Partition, &name));
     let qos = inventory.qos.iter().map(|name| Area::new(Kind::Qos, name));
     let written = standing.policy().into_iter().flat_map(|policy| policy.subsets.keys().cloned());
+    // These are known even while the controller is slow to answer.
+    let rules = standing.policy().into_iter().flat_map(|policy| &policy.rules);
+    let ruled: Set<_> = rules.flat_map(|rule| &rule.partitions).collect();
+    let written = written.chain(ruled.into_iter().map(|name| Area::new(Kind::Partition, name)));
     let mut areas: Set<_> = partitions.chain(qos).chain(written).chain(area_in(form)).collect();
     areas.sort();
     let areas = areas.iter().map(|area| (area_field(area), format!("In {area}")));

@@ -26,7 +26,7 @@ pub fn page(visit: &mut Visit) -> Page {
     let question = format!("blocked jobs of {user:?}");
     let ask = move || queries::blocked(user.as_deref(), most);
     let backlog = mistakes.is_empty().then(|| visit.read(question, ask)).flatten();
-    let content = backlog.map(|backlog| list(visit, &backlog));
+    let content = backlog.map(|backlog| html! { (jobs::privacy(visit)) (list(visit, &backlog)) });
     let fields = Fields { form: &visit.query, mistakes: &mistakes };
     let fixed = html! {
         div.card.finders {

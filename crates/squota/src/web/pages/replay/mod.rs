@@ -219,6 +219,7 @@ fn replay(
             .map_err(|it| Mistakes::one("draft", it))?,
     };
     let [since, until] = ["since", "until"].map(|name| form.optional(name).map(str::to_owned));
+    let steps = in_force.into_iter().chain([&draft]).any(Sacct::needs_steps);
     let _turn = ONE_AT_A_TIME.lock();
     progress(Progress::Reading { lines: 0 });
     let (field, history) = match form.optional("from") {
@@ -229,7 +230,7 @@ fn replay(
         None => (
             "since",
             History::from_sacct(
-                &Sacct { since, until, steps: true, cluster: slurm::chosen_cluster() },
+                &Sacct { since, until, steps, cluster: slurm::chosen_cluster() },
                 progress,
             ),
         ),

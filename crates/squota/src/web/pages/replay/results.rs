@@ -53,8 +53,11 @@ fn side(title: &str, report: &Report) -> Markup {
         div.tiles.small {
             (tile(report.refused, "refused", tone(report.refused, Tone::Bad)))
             (tile(report.delayed, "delayed", tone(report.delayed, Tone::Warning)))
-            (tile(wait(report.added_wait.median), "median wait", Tone::Plain))
-            (tile(wait(report.added_wait.p95), "p95 wait", Tone::Plain))
+            (tile(wait(report.added_wait.median), "median delay", Tone::Plain))
+            (tile(wait(report.added_wait.p95), "p95 delay", Tone::Plain))
+        }
+        @if report.cut_short > 0 {
+            (notice(Tone::Warning, "", cut_short(report.cut_short)))
         }
         div.card {
             div.padded {
@@ -70,6 +73,11 @@ fn side(title: &str, report: &Report) -> Markup {
             p.summary.hint { (message(note)) }
         }
     }
+}
+
+fn cut_short(jobs: u64) -> Markup {
+    let jobs = show::count(jobs as usize, "job");
+    sentence(&format!("{jobs} with no time limit would have been cut short by `time`"))
 }
 
 fn wait(seconds: u64) -> String {
