@@ -7,6 +7,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use quota_policy::file::MAX_BYTES;
+use rustix::fs::{XattrFlags, fgetxattr, fsetxattr};
+
+/// Beside its owner and mode, these may be what lets slurmctld read the file.
+const ACCESS_ATTRIBUTES: [&str; 3] =
+    ["system.posix_acl_access", "system.nfs4_acl", "security.selinux"];
 
 pub struct LockedFile {
     /// With links resolved, so that a link stays one.
@@ -57,6 +62,7 @@ impl LockedFile {
         }
         let mode = old.as_ref().map_or(Permissions::from_mode(0o644), fs::Metadata::permissions);
         new.as_file().set_permissions(mode)?;
+        self.lock.iter().try_for_each(|old| copy_access(old, new.as_file()))?;
         new.as_file().sync_all()?;
         let persisted = match old {
             Some(_) if fs::read(&self.path)? != self.text.as_bytes() => return Ok(false),
@@ -68,4 +74,20 @@ impl LockedFile {
             persisted => Ok(persisted.map(|_| true)?),
         }
     }
+}
+
+fn copy_access(old: &File, new: &File) -> Result<()> {
+    for name in ACCESS_ATTRIBUTES {
+        let [wanted, given] = [old, new].map(|file| {
+            let mut value = vec![0_u8; 1 << 16];
+            let length = fgetxattr(file, name, &mut value[..]).ok()?;
+            value.truncate(length);
+            Some(value)
+        });
+        if let Some(value) = wanted.filter(|it| Some(it) != given.as_ref()) {
+            fsetxattr(new, name, &value, XattrFlags::empty())
+                .with_context(|| format!("cannot keep its {name}"))?;
+        }
+    }
+    Ok(())
 }

@@ -142,3 +142,20 @@ fn admins_who_edit_at_once_lose_nothing() {
     }
     host.squota("check new.toml").says(" 24 rules");
 }
+
+#[test]
+fn an_acl_that_lets_the_controller_read_the_file_is_kept() {
+    use rustix::fs::{XattrFlags, getxattr, setxattr};
+    const ACL: &str = "system.posix_acl_access";
+    // As the kernel stores u::rw,u:0:r,g::-,m::r,o::-, with a version first.
+    let entries = [[0x6_0001, !0], [0x4_0002, 0], [0x4, !0], [0x4_0010, !0], [0x20, !0]];
+    let words = [2_u32].into_iter().chain(entries.into_iter().flatten());
+    let acl: Vec<_> = words.flat_map(u32::to_le_bytes).collect();
+
+    let host = Host::with("quota.toml", POLICY);
+    setxattr(host.path("quota.toml"), ACL, &acl, XattrFlags::empty()).unwrap();
+    host.squota("rule set -p gpu -u * gpus=3 --file quota.toml").exits(0).says("Changed");
+    let mut kept = vec![0; acl.len()];
+    getxattr(host.path("quota.toml"), ACL, &mut kept[..]).unwrap();
+    assert_eq!(kept, acl);
+}
