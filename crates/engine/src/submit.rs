@@ -68,6 +68,9 @@ impl Engine {
     /// Judges a pending job as an update would leave it. One that raises no need is never refused.
     pub fn judge_update(&mut self, id: JobId, shape: &[Component]) -> Decision {
         let Some(&(queue, job)) = self.pending.get(&id) else { return Decision::default() };
+        if matches!(shape, [only] if self.has_ample_room(only, job.tasks)) {
+            return Decision::default();
+        }
         let choices = self.choices(shape);
         let (before, tasks) = (&self.queues[queue], Tasks::of(&job));
         let had = |need: &Need| {

@@ -28,6 +28,10 @@ use clap::Parser;
 use cli::{Cli, Command, RuleCommand, UsageArgs};
 use output::{Output, Reported};
 
+/// Large policies and reports are many small allocations, in which glibc's allocator spends a third of the time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     match run(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,6 +1,6 @@
 //! `squota metrics`: Prometheus's text format, which is what node_exporter's textfile collector reads.
 
-use std::fmt::Display;
+use std::fmt::{Display, Write};
 use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
@@ -34,9 +34,12 @@ fn render(metrics: &Metrics) -> String {
     for (name, help, cell) in columns {
         text.family(name, "gauge", &format!("{help}; memory in bytes"));
         for (labels, row) in &labelled {
-            let unit = if row.limit == Limit::Memory { 1_048_576.0 } else { 1.0 };
-            if let Some(value) = cell(row).and_then(Number::as_f64) {
-                text.sample(name, labels, value * unit);
+            match (cell(row), row.limit) {
+                (Some(mib), Limit::Memory) => {
+                    text.sample(name, labels, mib.as_f64().unwrap_or(f64::NAN) * 1_048_576.0);
+                }
+                (Some(value), _) => text.sample(name, labels, value),
+                (None, _) => {}
             }
         }
     }
@@ -155,7 +158,8 @@ impl Exposition {
     }
 
     fn sample(&mut self, name: &str, labels: &str, value: impl Display) {
-        self.0 += &format!("slurm_quota_{name}{labels} {value}\n");
+        self.0.extend(["slurm_quota_", name, labels]);
+        _ = writeln!(self.0, " {value}");
     }
 
     fn summary(&mut self, name: &str, help: &str, timing: &Timing) {
