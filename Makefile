@@ -71,6 +71,7 @@ lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	git grep -lE '^#!/(usr/)?bin/(env )?(ba)?sh' -- ':!*.rs' ':!*.md' | xargs shellcheck
+	packaging/notices | diff - packaging/NOTICES
 	npx --yes @biomejs/biome@2.6.12 lint --error-on-warnings
 	python3 -m venv $(TARGET)/ruff && $(TARGET)/ruff/bin/pip install --quiet ruff==0.17.8
 	$(TARGET)/ruff/bin/ruff check --no-cache tests && $(TARGET)/ruff/bin/ruff format --no-cache --check tests

@@ -81,7 +81,13 @@ pub fn page(visit: &mut Visit) -> Page {
     let usual =
         if visit.is_operator() || visit.query.optional("q").is_some() { "all" } else { "mine" };
     let kind = visit.query.optional("kind").unwrap_or(usual).to_owned();
-    let list = pools(visit, kind != "mine").map(|pools| list(visit, &pools, &kind));
+    let all = kind != "mine";
+    let list = pools(visit, all).map(|pools| {
+        html! {
+            @if all { (super::jobs::privacy(visit)) }
+            (list(visit, &pools, &kind))
+        }
+    });
     let fixed = html! {
         div.toolbar {
             (choices(visit, "kind", &kind, &KINDS))

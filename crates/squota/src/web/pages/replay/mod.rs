@@ -2,6 +2,7 @@
 
 mod results;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
@@ -200,7 +201,10 @@ pub fn post(memory: &Memory, form: Form, runs: &Shelf<Run>) -> String {
     let worker = Arc::clone(&run);
     thread::spawn(move || {
         let progress = &mut |progress| *worker.state.lock() = State::Working(Some(progress));
-        let outcome = replay(&worker.form, in_force.as_deref(), progress);
+        let work = AssertUnwindSafe(|| replay(&worker.form, in_force.as_deref(), progress));
+        // Otherwise the page would wait for ever.
+        let outcome = catch_unwind(work)
+            .unwrap_or_else(|_| Err(Mistakes::one("draft", "internal error; see squota's output")));
         *worker.state.lock() = outcome.map(Box::new).map_or_else(State::Failed, State::Done);
         worker.ended.notify_all();
     });
