@@ -99,6 +99,9 @@ pub fn mebibytes(field: &str, text: &str) -> Result<u64, Fault> {
     size.ok_or_else(|| wrong(field, text, "a size such as 4G"))
 }
 
+/// What Slurm's backfill writes into a job with no time limit as it starts it.
+const BACKFILLS_YEAR: u64 = 365 * 86_400;
+
 /// `[DAYS-]HH:MM:SS`, or minutes. Slurm never records `12:00`, and a spreadsheet means hours by it.
 pub fn time_limit(field: &str, text: &str) -> Result<TimeLimit, Fault> {
     match text {
@@ -121,6 +124,9 @@ pub fn time_limit(field: &str, text: &str) -> Result<TimeLimit, Fault> {
         seconds.checked_add(number(days)? * 86_400)
     };
     let seconds = seconds().ok_or_else(|| wrong(field, text, "a time limit such as 1-12:00:00"))?;
+    if seconds == BACKFILLS_YEAR {
+        return Ok(TimeLimit::Unlimited);
+    }
     // jobcomp prints the lack of a limit as a huge one.
     Ok(seconds.try_into().map_or(TimeLimit::Unknown, TimeLimit::Seconds))
 }

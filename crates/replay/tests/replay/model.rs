@@ -119,11 +119,12 @@ fn nodes_are_distinct() {
 
 #[test]
 fn a_time_limit_refuses_a_longer_request_and_cuts_a_job_with_none() {
-    let report = replay(
-        "job.time = '30m'",
-        sacct("1 ann 0 0 5 cpu=1; 2 ann 0 0 50 cpu=1 Timelimit=UNLIMITED"),
-    );
-    assert_eq!([report.refused, report.cut_short], [1, 1]);
+    // A job with none is recorded with a year if backfill started it.
+    for none in ["UNLIMITED", "365-00:00:00"] {
+        let jobs = format!("1 ann 0 0 5 cpu=1; 2 ann 0 0 50 cpu=1 Timelimit={none}");
+        let report = replay("job.time = '30m'", sacct(&jobs));
+        assert_eq!([report.refused, report.cut_short], [1, 1], "{none}");
+    }
 }
 
 #[test]
@@ -148,7 +149,7 @@ fn an_empty_policy_gives_the_percentiles() {
 #[test]
 fn a_job_with_no_time_limit_really_used_the_time_that_it_ran() {
     let work = "user.'*'.cpu_seconds = '100h'";
-    for time_limit in ["UNLIMITED", "Partition_Limit"] {
+    for time_limit in ["UNLIMITED", "Partition_Limit", "365-00:00:00", "525600"] {
         for (policy, minutes) in
             [("", 600), ("job.time = '1h'", 600), ("job.time = '1h'", 30), ("", 30)]
         {
