@@ -80,14 +80,14 @@ fn diff_foretells_which_jobs_are_blocked_and_unblocked() {
     admin
         .squota("diff new.toml")
         .says("It locks everyone except alice out of partition gpu.")
-        .says(&format!("It holds 1 job:\n  bob (QuotaNoRule): {}\n", his[1].id))
-        .says(&format!("It releases 1 job:\n  alice: {}\n", hers[2].id))
+        .says(&format!("It blocks 1 job:\n  bob (QuotaNoRule): {}\n", his[1].id))
+        .says(&format!("It unblocks 1 job:\n  alice: {}\n", hers[2].id))
         .says("It leaves user bob at cpus 8, over the hard limit of 0");
     admin
         .squota("diff ../etc/quota.toml")
-        .says("Nobody is locked out, and no job is held or released.");
+        .says("Nobody is locked out, and no job is blocked or unblocked.");
     cluster.write("work/long.toml", &"# a comment\n".repeat(100_000));
-    admin.squota("diff long.toml").succeeded().says("It releases 1 job");
+    admin.squota("diff long.toml").succeeded().says("It unblocks 1 job");
     assert_eq!(hers[2].reason(), "QuotaUserJobs");
 
     cluster.set_policy(policy);

@@ -10,6 +10,7 @@ use clap::{ArgAction, Args, Parser, Subcommand};
 /// the policy that it comes from.
 #[derive(Parser)]
 #[command(name = "squota", version, disable_help_flag = true, max_term_width = 100)]
+#[command(subcommand_value_name = "COMMAND")]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -84,6 +85,8 @@ pub enum Command {
         file: Option<PathBuf>,
     },
     /// Show who a policy would lock out, and which jobs it would block or unblock now
+    ///
+    /// Needs root, SlurmUser or an operator. It changes nothing.
     Diff {
         /// The policy to compare with the one in force
         file: PathBuf,

@@ -16,6 +16,7 @@ const POLICY_REFERENCE: &str = include_str!("../../../docs/policy.md");
 const CLOSING_SECTIONS: &str = "\
 .SH ENVIRONMENT
 .TP\nSLURM_CONF\nWhere slurm.conf is. The policy lies beside it.
+.TP\nSBATCH_ACCOUNT, SBATCH_PARTITION\nA query is an sbatch \\-\\-test\\-only. Set these if another job_submit plugin demands them.
 .TP\nNO_COLOR\nTurns colours off.
 .SH \"EXIT STATUS\"
 0 on success, 1 on failure or a faulty policy, 2 for a wrong command line.

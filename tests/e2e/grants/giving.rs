@@ -18,7 +18,7 @@ fn a_grant_starts_blocked_jobs_and_the_policy_binds_again_once_it_is_revoked() {
     let dry_run = give(&cluster, "-u alice cpus=6 --dry-run").succeeded();
     dry_run
         .says("Would give user alice: cpus=6")
-        .says(&format!("releases 1 job:\n  alice: {second}"));
+        .says(&format!("unblocks 1 job:\n  alice: {second}"));
     assert!(listed(&admin).is_empty());
 
     let given = give(&cluster, "-u alice cpus=6 --note 'ticket 4711'").succeeded();

@@ -74,7 +74,7 @@ fn each_report_names_the_qos_or_the_subset() {
     cluster.write("work/new.toml", &changed);
     admin
         .squota("diff new.toml")
-        .says(&format!("It releases 1 job:\n  alice: {for_debug}\n"))
+        .says(&format!("It unblocks 1 job:\n  alice: {for_debug}\n"))
         .says("It leaves user alice in subset condo at gpus:a100 2, over the hard limit of 1");
     cluster.set_policy(&changed);
     for_debug.wait_for_state("RUNNING");

@@ -68,7 +68,7 @@ fn an_admin_adds_changes_and_deletes_rules() {
     browser.fill("users", "alice").leave(|| _ = browser.press("Enter"));
     browser
         .shows_in(".diff ins", "users = [\"alice\"]")
-        .shows_in("#effect", "No job is held or released");
+        .shows_in("#effect", "No job is blocked or unblocked");
     assert_eq!(file(), POLICY);
     save(&cluster, &browser, "Save");
     assert_eq!(
@@ -134,7 +134,7 @@ fn an_admin_changes_other_limits_and_grants_but_no_other_format() {
         .click("Edit the limits of each user")
         .fill("hard.jobs", "2")
         .click("Review the change");
-    browser.shows_in("#effect", &format!("It releases 1 job: alice: {second}"));
+    browser.shows_in("#effect", &format!("It unblocks 1 job: alice: {second}"));
     save(&cluster, &browser, "Save");
     let policy = policy.replace("= 1 #", "= 2 #");
     assert_eq!(file(), policy);
@@ -163,7 +163,7 @@ fn an_admin_changes_other_limits_and_grants_but_no_other_format() {
         .fill("note", "ticket 4711");
     browser.click("Review the grant").shows_in("#until-mistake", "is not a time");
     browser.fill("until", "now+4days").click("Review the grant");
-    browser.shows_in("#effect", &format!("It releases 1 job: alice: {third}"));
+    browser.shows_in("#effect", &format!("It unblocks 1 job: alice: {third}"));
     browser.fill("hard.jobs", "5").click("Grant").shows("Nothing was granted");
     cluster.admin().squota("grant list").does_not_say("4711");
     browser.click("Grant").shows("Granted.").shows("User alice jobs 5 ticket 4711");

@@ -26,7 +26,7 @@ pub fn effects(diff: &Diff) -> Vec<(String, Vec<String>)> {
     let mode = diff.on_limit.map(|[old, new]| format!("It changes on_limit from {old} to {new}."));
     let lockouts = diff.locked_out.iter().map(|it| format!("It {}.", lockout(it)));
     let mut effects: Vec<_> = mode.into_iter().chain(lockouts).map(alone).collect();
-    for (verb, jobs) in [("holds", &diff.held), ("releases", &diff.released)] {
+    for (verb, jobs) in [("blocks", &diff.held), ("unblocks", &diff.released)] {
         if !jobs.is_empty() {
             effects.push((format!("It {verb} {}:", count(jobs.len(), "job")), by_user(jobs)));
         }
@@ -39,7 +39,7 @@ pub fn effects(diff: &Diff) -> Vec<(String, Vec<String>)> {
         effects.push(alone(format!("{over} ({}), until jobs end.", row.source)));
     }
     if effects.is_empty() {
-        effects.push(alone("Nobody is locked out, and no job is held or released.".to_owned()));
+        effects.push(alone("Nobody is locked out, and no job is blocked or unblocked.".to_owned()));
     }
     effects
 }

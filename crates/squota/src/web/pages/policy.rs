@@ -109,7 +109,7 @@ pub fn effect(diff: Option<&Diff>) -> Markup {
         div #effect {
             @match diff {
                 None => "Unknown: the plugin gave no preview.",
-                Some(diff) if is_idle(diff) => "No job is held or released.",
+                Some(diff) if is_idle(diff) => "No job is blocked or unblocked.",
                 Some(diff) => (first_few(show::diff::effects(diff).iter().map(item))),
             }
         }
