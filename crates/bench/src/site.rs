@@ -116,6 +116,13 @@ pub fn fill_live(cluster: &Cluster) {
     occupy(cluster, "root", "-p live -N4 --exclusive");
 }
 
+/// Gives each of these users a running job in `live`, and root the CPUs that are left.
+pub fn fill_live_with(cluster: &Cluster, users: &[String]) {
+    users.iter().for_each(|user| occupy(cluster, user, "-p live"));
+    let idle = cluster.admin().run("sinfo -h -p live -o %C | cut -d/ -f2").stdout;
+    occupy(cluster, "root", &format!("-p live -n{}", idle.trim()));
+}
+
 /// Cancels a user's jobs, and waits until they have gone.
 pub fn cancel_jobs(cluster: &Cluster, user: &str) {
     cluster.wait_until("the jobs are gone", || {

@@ -10,7 +10,9 @@ use crate::Bench;
 use crate::client::{Batch, Client};
 use crate::probes::{Metrics, cpu_seconds};
 use crate::report::{duration, durations, percent, quantile, row, seconds_of, table};
-use crate::site::{OWNERS, Peer, every_limit, occupy, open_backlog, rules, users, wait_for_holds};
+use crate::site::{
+    OWNERS, Peer, every_limit, fill_live_with, open_backlog, rules, users, wait_for_holds,
+};
 
 /// One round of both schedulers, at Slurm's default intervals.
 const IDLE_TIME: Duration = Duration::from_secs(60);
@@ -22,9 +24,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     bench.queues.load(&cluster, jobs)?;
     // Nine owners in ten have a running job, and are then allowed no other.
     let limited = users(OWNERS / 10 * 9);
-    limited.iter().for_each(|user| occupy(&cluster, user, "-p live"));
-    let idle = cluster.admin().run("sinfo -h -p live -o %C | cut -d/ -f2").stdout;
-    occupy(&cluster, "root", &format!("-p live -n{}", idle.trim()));
+    fill_live_with(&cluster, &limited);
     let one_job = |user: &str| format!("[user.{user}]\njobs = 1\n");
     let tables: String = limited.iter().map(String::as_str).chain(["alice"]).map(one_job).collect();
     let policy = every_limit("on_limit = 'hold'", &tables);

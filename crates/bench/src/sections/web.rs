@@ -10,8 +10,8 @@ use crate::Bench;
 use crate::client::{Batch, Client};
 use crate::report::{duration, durations, row, table};
 use crate::site::{
-    LONG_WAIT, OWNERS, Peer, every_limit, occupy, open_backlog, rules, users, wait_for_holds,
-    with_users,
+    LONG_WAIT, OWNERS, Peer, every_limit, fill_live_with, open_backlog, rules, users,
+    wait_for_holds, with_users,
 };
 
 /// Each page, with something that it has only once its answers are in.
@@ -70,9 +70,7 @@ fn site(bench: &mut Bench, count: usize) -> Result<Cluster> {
     let cluster = with_users(Peer::Quota("").site_with_spare(), count).start();
     bench.queues.load(&cluster, bench.options.jobs)?;
     let limited = users(OWNERS / 10 * 9);
-    limited.iter().for_each(|user| occupy(&cluster, user, "-p live"));
-    let idle = cluster.admin().run("sinfo -h -p live -o %C | cut -d/ -f2").stdout;
-    occupy(&cluster, "root", &format!("-p live -n{}", idle.trim()));
+    fill_live_with(&cluster, &limited);
     Client::connect(&cluster)?
         .submit(&Batch::new(&cluster, &users(count), count))?
         .all_accepted()?;

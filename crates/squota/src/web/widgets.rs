@@ -47,6 +47,22 @@ pub fn empty(title: &str, advice: Markup) -> Markup {
     }
 }
 
+/// The head of a table whose last column holds each row's links.
+pub fn head_with_actions(titles: &[&str]) -> Markup {
+    html! {
+        thead {
+            tr {
+                @for title in titles {
+                    th { (title) }
+                }
+                th {
+                    span.unseen { "Actions" }
+                }
+            }
+        }
+    }
+}
+
 pub fn capitalised(text: &str) -> String {
     let (first, rest) = text.split_at(text.ceil_char_boundary(1));
     first.to_uppercase() + rest

@@ -17,7 +17,8 @@ use crate::web::form::{Draft, Form, Mistakes};
 use crate::web::layout::{Page, Tab};
 use crate::web::visit::{Memory, Visit};
 use crate::web::widgets::{
-    Fields, Offer, Tone, capitalised, empty, matcher, no_match, notice, paged, search, sentence,
+    Fields, Offer, Tone, capitalised, empty, head_with_actions, matcher, no_match, notice, paged,
+    search, sentence,
 };
 
 const PAGE: usize = 50;
@@ -74,17 +75,7 @@ fn table(visit: &Visit, all: &[GrantRow]) -> Markup {
     html! {
         section.card {
             table.list {
-                thead {
-                    tr {
-                        th { "For" }
-                        th { "Limits" }
-                        th { "Until" }
-                        th { "From" }
-                        th {
-                            span.unseen { "Actions" }
-                        }
-                    }
-                }
+                (head_with_actions(&["For", "Limits", "Until", "From"]))
                 tbody {
                     @for grant in &grants[range] {
                         tr {

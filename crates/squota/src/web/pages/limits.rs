@@ -15,7 +15,9 @@ use crate::rule::Entry;
 use crate::show;
 use crate::web::layout::{Page, Tab};
 use crate::web::visit::Visit;
-use crate::web::widgets::{capitalised, empty, matcher, no_match, paged, search};
+use crate::web::widgets::{
+    capitalised, empty, head_with_actions, matcher, no_match, paged, search,
+};
 
 const PAGE: usize = 50;
 
@@ -101,16 +103,7 @@ fn list(visit: &Visit, policy: &Policy, may_edit: bool) -> Markup {
                 }
                 @if rows[0].1.is_some() {
                     table.list.policy {
-                        thead {
-                            tr {
-                                th { "For" }
-                                th { "Limits" }
-                                th { "From" }
-                                th {
-                                    span.unseen { "Actions" }
-                                }
-                            }
-                        }
+                        (head_with_actions(&["For", "Limits", "From"]))
                         tbody {
                             @for (entry, limits) in rows.iter().filter_map(|it| it.1) {
                                 (row(entry, limits, may_edit))

@@ -11,7 +11,7 @@ use super::policy::{chips, edit_links, read_only, tabs};
 use crate::web::form::Form;
 use crate::web::layout::{Page, Tab};
 use crate::web::visit::Visit;
-use crate::web::widgets::{empty, matcher, no_match, paged, search};
+use crate::web::widgets::{empty, head_with_actions, matcher, no_match, paged, search};
 use crate::{rule, show};
 
 const PAGE: usize = 50;
@@ -98,16 +98,7 @@ fn list(visit: &Visit, all: &[RuleRow], may_edit: bool) -> Markup {
                     }
                 }
                 table.list.policy {
-                    thead {
-                        tr {
-                            th { "Users" }
-                            th { "Limits for each" }
-                            th { "From" }
-                            th {
-                                span.unseen { "Actions" }
-                            }
-                        }
-                    }
+                    (head_with_actions(&["Users", "Limits for each", "From"]))
                     tbody {
                         @for rule in rules {
                             tr {
