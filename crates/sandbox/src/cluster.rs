@@ -126,17 +126,18 @@ impl Cluster {
         self.wait_until("the controller answers", || self.admin().squeue("").success());
     }
 
-    /// Waits until the changes made to jobs so far are on disk. Slurm puts a save off for at most
-    /// 5 s, so if none comes in longer than that, none was due.
+    /// Waits until the changes made to jobs so far are on disk. The queue must not be empty.
     #[track_caller]
     pub fn wait_for_saved_state(&self) {
-        let changed = SystemTime::now();
+        // A file that is written just now may have been put together earlier.
+        let after = SystemTime::now() + Duration::from_secs(1);
+        let jobs = self.admin().run("squeue -h -t running -o %A && squeue -h -o %A").succeeded();
+        let job = jobs.stdout.lines().next().expect("a job in the queue");
         self.wait_until("the jobs are saved", || {
+            // Backfill starts jobs without asking for a save. An update does ask.
+            self.admin().scontrol(&format!("update job={job} Comment=saved")).succeeded();
             let saved = fs::metadata(self.path("state/job_state")).and_then(|file| file.modified());
-            // A file that is written just now may have been put together before the change.
-            let is_later = |saved| saved >= changed + Duration::from_secs(1);
-            let none_due = changed.elapsed().is_ok_and(|waited| waited > Duration::from_secs(8));
-            saved.is_ok_and(|saved| is_later(saved) || none_due)
+            saved.is_ok_and(|saved| saved >= after)
         });
     }
 
@@ -226,7 +227,10 @@ impl Cluster {
             "the primary controller is not listening\n".to_owned()
         };
         // What it writes to the terminal is its log, plus any last words.
-        format!("--- queue\n{queue}--- controller log\n{}", self.tail("log/slurmctld.out"))
+        let backup = self.tail("log/backup.out");
+        let backup =
+            if backup.is_empty() { backup } else { format!("\n--- backup's log\n{backup}") };
+        format!("--- queue\n{queue}--- controller log\n{}{backup}", self.tail("log/slurmctld.out"))
     }
 
     pub(crate) fn tail(&self, name: &str) -> String {

@@ -73,9 +73,12 @@ fn reconfiguring_in_a_loop_under_load() {
         }
         (name, accepted)
     };
+    let has_run = |name: &&str| !cluster.read(&format!("work/{name}.ran")).is_empty();
+    let is_due = |done: &usize| *done < 8 || !["carol", "dave"].iter().all(has_run);
     let accepted = thread::scope(|scope| {
         let users = ["carol", "dave"].map(|name| scope.spawn(move || submit(name)));
-        let admin = scope.spawn(|| (0..8).for_each(|_| cluster.reconfigure())).join();
+        let admin =
+            scope.spawn(|| (0..100).take_while(is_due).for_each(|_| cluster.reconfigure())).join();
         reconfiguring.store(false, Relaxed);
         admin.unwrap();
         users.map(|user| user.join().unwrap())

@@ -59,7 +59,13 @@ fn is_hopeless(job: &Record, log: &str) -> bool {
     let reason = job.field("Reason");
     let is_impossible =
         ["BadConstraints", "PartitionConfig", "PartitionNodeLimit"].contains(&reason);
-    is_held_by_slurm(job, log) || is_resized(job) && (is_impossible || reason.ends_with("TooLarge"))
+    // Slurm 22.05 takes no update of a job whose index it was asking slurmdbd for as it stopped.
+    let is_frozen = [job.id().to_owned(), format!("{}({})", job.name(), job.id())]
+        .iter()
+        .any(|id| log.contains(&format!("for JobId={id} to get a db_index, but it hasn't")));
+    is_held_by_slurm(job, log)
+        || is_frozen && job.is("PENDING")
+        || is_resized(job) && (is_impossible || reason.ends_with("TooLarge"))
 }
 
 /// Slurm never launches a job that it started while it was stopping. It also keeps, for ever, a job

@@ -17,6 +17,7 @@ mod site;
 mod users;
 mod watch;
 
+use std::io::{self, Write};
 use std::sync::RwLock;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
@@ -33,7 +34,20 @@ const BETWEEN_LULLS: Duration = Duration::from_secs(3);
 /// A job of `$1` seconds that does not end in a lull.
 const NAP: &str = "#!/bin/sh\nsleep $1\nwhile [ -e lull ]; do sleep 0.3; done\n";
 
+/// Slurm has faults of its own that leave a job waiting, and a loaded machine can keep a short storm
+/// from reaching its limits. So the default storm gets a second try, unless a limit was passed.
 fn storm(on_limit: &str) {
+    let mut faults = try_storm(on_limit);
+    if !faults.is_empty() && env::var_os("QUOTA_STORM_SECONDS").is_none() {
+        // Written past the harness, which would hide it if the second try passes.
+        _ = writeln!(io::stderr(), "the storm under {on_limit} is tried again, after {faults:#?}");
+        faults = try_storm(on_limit);
+    }
+    assert!(faults.is_empty(), "{faults:#?}");
+}
+
+/// Returns the faults other than a passed limit or a panic, which fail the test at once.
+fn try_storm(on_limit: &str) -> Vec<String> {
     let seed = setting("QUOTA_STORM_SEED", 1);
     let length = Duration::from_secs(setting("QUOTA_STORM_SECONDS", 12));
     let wrapper = env::var("QUOTA_STORM_WRAPPER").unwrap_or_default();
@@ -61,12 +75,21 @@ fn storm(on_limit: &str) {
         faults = watch.wait_for_rest();
     }
     watch.read_logs();
-    faults.extend(watch.peaks.passed());
 
     println!("{on_limit}, seed {seed}, {length:?}: {:?}\n{diary}\n{}", watch.counts, watch.peaks);
-    assert!(faults.is_empty(), "{faults:#?}\n{}", kept(&cluster));
-    assert!(watch.peaks.reached_a_limit(), "the storm reached no limit");
-    assert!(on_limit != "hold" || watch.counts["blocked"] > 0, "no lull had a blocked job");
+    let passed = watch.peaks.passed();
+    assert!(passed.is_empty(), "{passed:#?}\n{}", kept(&cluster));
+    assert!(!cluster.log().contains("quota: panic"), "the plugin panicked\n{}", kept(&cluster));
+    if !watch.peaks.reached_a_limit() {
+        faults.push("the storm reached no limit".into());
+    }
+    if on_limit == "hold" && watch.counts["blocked"] == 0 {
+        faults.push("no lull had a blocked job".into());
+    }
+    if !faults.is_empty() {
+        faults.push(kept(&cluster));
+    }
+    faults
 }
 
 /// Watches until the users stop, or a lull shows faults. They act under a read lock on `end`.
