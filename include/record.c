@@ -100,6 +100,7 @@ struct sq_record sq_record(sq_job *record, int64_t now)
 		.token = shows_token(job) ? job->state_desc : NULL,
 		.admin_comment = job->admin_comment,
 		.has_alternatives = QOS_LIST(job) || job->resv_list || (job->bit_flags & JOB_MAGNETIC),
+		.tries_preferred = job->details->prefer && job->details->features_use == job->details->prefer,
 		.partition = job->part_ptr ? job->part_ptr->name : NULL,
 		.has_partition_list = job->part_ptr_list,
 		.has_time_limit = job->time_limit != INFINITE,

@@ -247,6 +247,7 @@ struct sq_record {
 	const char *admin_comment, *partition;
 	/* Slurm picks its QOS or its reservation each time that it tries it. */
 	bool has_alternatives;
+	bool tries_preferred;
 	bool has_partition_list, has_time_limit, is_batch;
 	/* Of the partition that Slurm is trying, or that it runs in. */
 	uint16_t tier;

@@ -133,7 +133,7 @@ impl State {
         if let Some(owner) = &mut owner {
             self.tracker.unnamed.introduce(&mut self.engine, owner, view.record);
         }
-        Place { component, partition, owner }
+        Place { component, partition, owner, is_preferred: view.tries_preferred() }
     }
 
     fn turn_away(&mut self, slurm: &mut Write, id: JobId) -> Placing {

@@ -113,6 +113,11 @@ impl View<'_> {
         unsafe { text(self.raw.partition) }
     }
 
+    /// Slurm tries a job with its `--prefer` features first, and then without.
+    pub fn tries_preferred(&self) -> bool {
+        self.raw.tries_preferred
+    }
+
     /// `None` for a job with a list of partitions.
     pub fn tier(&self) -> Option<u16> {
         (!self.raw.has_partition_list).then_some(self.raw.tier)

@@ -153,7 +153,11 @@ fn a_change_of_nodes_or_gpus_that_makes_a_job_too_large_is_refused() {
 #[test]
 fn preferring_or_excluding_nodes_gets_a_job_no_node_that_is_too_large_for_the_limit() {
     let cluster = Cluster::builder()
-        .nodes(&[(1, "CPUs=4 RealMemory=8000"), (1, "CPUs=8 RealMemory=8000 Features=big")])
+        // Left to itself Slurm picks n2, with the preference or without.
+        .nodes(&[
+            (1, "CPUs=4 RealMemory=8000 Weight=9"),
+            (1, "CPUs=8 RealMemory=8000 Features=big"),
+        ])
         .policy("[user.'*']\ncpus = 4")
         .start();
     let alice = cluster.user("alice");

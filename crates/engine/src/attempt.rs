@@ -23,6 +23,8 @@ pub struct Place {
     pub partition: Arc<str>,
     /// With the QOS and reservation that Slurm has picked, if it had a choice.
     pub owner: Option<Owner>,
+    /// On its `--prefer` features. Slurm then tries it again without them.
+    pub is_preferred: bool,
 }
 
 pub(crate) struct Attempt {

@@ -77,6 +77,8 @@ pub struct Lesson {
     pub least_nodes: u32,
     /// Slurm found it impossible without the nodes that we steered it away from.
     pub unsteerable: bool,
+    /// Slurm found that impossible only on the features that it prefers.
+    pub forgoes_preference: bool,
     /// On a node with several types of GPU, Slurm gave it one that did not fit.
     pub takes_any_type: bool,
 }

@@ -25,7 +25,7 @@ const RIVALS: usize = 4;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Clearance {
     Go(Fit),
-    /// It does not fit this partition, but does fit another of its list.
+    /// It does not fit as Slurm is trying it, but does in another partition or on other features.
     Elsewhere,
     Block(Token),
 }
@@ -70,10 +70,13 @@ impl Engine {
             }
         }
         let attempt = self.attempt(id, queue, place);
-        match is_foreseen || self.verdict_with(&attempt, attempt.own().size.clone()).admits() {
-            true => Clearance::Go(self.fit(&attempt)),
-            false => Clearance::Elsewhere,
+        if !is_foreseen && !self.verdict_with(&attempt, attempt.own().size.clone()).admits() {
+            return Clearance::Elsewhere;
         }
+        let fit = self.fit(&attempt);
+        let is_hopeless =
+            place.is_preferred && fit != Fit::default() && self.lesson(&attempt).forgoes_preference;
+        if is_hopeless { Clearance::Elsewhere } else { Clearance::Go(fit) }
     }
 
     /// Whether every placement in every one of its partitions would fit, with nothing narrowed.
@@ -110,8 +113,8 @@ impl Engine {
         }
         self.bring_up_to_date(queue);
         let (partition, owner) = (Arc::clone(&given.partition), Some(given.owner.clone()));
-        let mut attempt =
-            self.attempt(id, queue, &Place { component: given.component, partition, owner });
+        let place = Place { component: given.component, partition, owner, is_preferred: false };
+        let mut attempt = self.attempt(id, queue, &place);
         let wanted = std::mem::replace(
             &mut attempt.parts[given.component].footprint,
             Footprint::placed(given),
@@ -180,6 +183,7 @@ impl Engine {
         let Some(&(queue, _)) = self.pending.get(&id) else { return };
         let attempt = self.attempt(id, queue, place);
         self.learn(&attempt, |lesson| match fit.max_nodes {
+            _ if place.is_preferred => lesson.forgoes_preference = true,
             Some(nodes) if fit.avoid.is_empty() => lesson.least_nodes = nodes + 1,
             _ => lesson.unsteerable = true,
         });

@@ -63,6 +63,14 @@ impl Record {
         self.field("JobState") == state
     }
 
+    /// Slurm 26.05 has a field for this, and gives other jobs `OverSubscribe=NO` too.
+    pub fn is_exclusive(&self) -> bool {
+        match self.field("Exclusive") {
+            "" => self.field("OverSubscribe") == "NO",
+            scope => scope == "NODE",
+        }
+    }
+
     pub fn is_blocked(&self) -> bool {
         self.is("PENDING") && self.field("Reason").starts_with("Quota")
     }

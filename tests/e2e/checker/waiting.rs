@@ -121,9 +121,9 @@ impl<'a> Snapshot<'a> {
         let in_partition = |partition: &str| {
             let ask = Charge { partition: partition.into(), ..job.request() };
             let node = self.nodes.iter().find(|node| node.partition == partition).unwrap();
-            let ask = match job.field("OverSubscribe") {
-                "NO" => Charge { cpus: ask.nodes * node.cpus, gpus: ask.nodes * node.gpus, ..ask },
-                _ => ask,
+            let ask = match job.is_exclusive() {
+                true => Charge { cpus: ask.nodes * node.cpus, gpus: ask.nodes * node.gpus, ..ask },
+                false => ask,
             };
             Charge { gpu_seconds: ask.gpus * ask.minutes * 60, ..ask }
         };

@@ -107,6 +107,10 @@ fn srun_and_salloc_wait_their_turn_and_then_count() {
 
 #[test]
 #[cfg_attr(not(slurm_scrontab), ignore = "this Slurm has no scrontab")]
+#[cfg_attr(
+    all(slurm_scrontab, slurm_25_05),
+    ignore = "this Slurm runs an entry only if its owner can log in, which the sandbox's users cannot"
+)]
 fn a_scrontab_entry_counts_only_while_it_runs_and_waits_its_turn() {
     let cluster = under_hold("[user.alice]\njobs = 1").conf("ScronParameters=enable").start();
     let alice = cluster.user("alice");

@@ -7,7 +7,7 @@ use quota_engine::{Clearance, Fit, Place};
 use crate::world::{ALICE, CAROL, World, node, request};
 
 fn batch() -> Place {
-    Place { component: 0, partition: "batch".into(), owner: None }
+    Place { component: 0, partition: "batch".into(), owner: None, is_preferred: false }
 }
 
 fn clearance(world: &mut World, request: Request) -> Clearance {
@@ -42,6 +42,19 @@ fn whole_nodes_are_taken_from_the_kind_that_fits() {
     let mut world = World::with_nodes("[user.alice]\ncpus = 12", &[node(16, 1), node(8, 1)]);
     let job = world.submit(ALICE, Request { exclusive: true, ..request(1, 10) });
     assert_eq!(world.running[&job].total.cpus, 8);
+}
+
+#[test]
+fn a_job_that_prefers_nodes_which_are_too_large_is_steered_without_that_preference() {
+    let mut world = World::with_nodes("[user.alice]\ncpus = 12", &[node(16, 1), node(8, 1)]);
+    let id = world.add(ALICE, Request { exclusive: true, ..request(1, 10) }, 1, State::Ready);
+    let (preferred, fit) =
+        (Place { is_preferred: true, ..batch() }, Fit { max_nodes: None, avoid: vec![0] });
+    assert_eq!(world.engine.clear(id, &preferred), Clearance::Go(fit.clone()));
+
+    world.engine.note_unplaceable(id, &preferred, &fit);
+    assert_eq!(world.engine.clear(id, &preferred), Clearance::Elsewhere);
+    assert_eq!(world.engine.clear(id, &batch()), Clearance::Go(fit));
 }
 
 #[test]

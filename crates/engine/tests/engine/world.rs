@@ -180,7 +180,12 @@ impl World {
 
     fn try_to_start(&mut self, id: JobId) -> bool {
         self.pending[&id].request.partitions.clone().iter().any(|partition| {
-            let place = Place { component: 0, partition: Arc::clone(partition), owner: None };
+            let place = Place {
+                component: 0,
+                partition: Arc::clone(partition),
+                owner: None,
+                is_preferred: false,
+            };
             let Clearance::Go(fit) = self.engine.clear(id, &place) else { return false };
             let Some(mut given) = self.place(id, partition, &fit) else { return false };
             // A job that is stopped has been measured, so the next round goes otherwise.
