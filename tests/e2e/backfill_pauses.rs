@@ -7,7 +7,7 @@ const GPU_CLOSED: &str = "[partition.gpu]\ntotal.jobs = 0";
 
 /// Backfill pauses for 0.7 s at each job, and then goes on as if nothing had changed.
 fn pausing() -> Builder {
-    Cluster::builder()
+    crate::with_main_scheduler()
         .conf("SchedulerParameters+=bf_continue,bf_max_time=99,bf_yield_interval=1,bf_yield_sleep=700000")
         .conf("DebugFlags=Backfill")
 }

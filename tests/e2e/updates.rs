@@ -152,7 +152,7 @@ fn a_change_of_nodes_or_gpus_that_makes_a_job_too_large_is_refused() {
 
 #[test]
 fn preferring_or_excluding_nodes_gets_a_job_no_node_that_is_too_large_for_the_limit() {
-    let cluster = Cluster::builder()
+    let cluster = crate::with_main_scheduler()
         // Left to itself Slurm picks n2, with the preference or without.
         .nodes(&[
             (1, "CPUs=4 RealMemory=8000 Weight=9"),

@@ -40,8 +40,11 @@ fn the_log_names_each_array_task_that_would_have_waited() {
 #[test]
 fn no_range_or_time_is_cut_and_no_job_is_steered() {
     let limits = "[user.alice]\nnodes = 1\ncpu_seconds = '8m'\n[user.bob]\ncpus = 12";
-    let cluster =
-        Cluster::builder().nodes(TWO_SIZES).conf(NO_BACKFILL).policy(&audit(limits)).start();
+    let cluster = crate::with_main_scheduler()
+        .nodes(TWO_SIZES)
+        .conf(NO_BACKFILL)
+        .policy(&audit(limits))
+        .start();
 
     let open = cluster.user("alice").sbatch("-N1-2 -t20 --time-min=1").runs();
     let fields = ["NumNodes", "TimeLimit", "AdminComment"].map(|name| open.field(name));
