@@ -43,7 +43,7 @@ static bool is_stalled(job_record_t *job)
 	case WAIT_BURST_BUFFER_RESOURCE:
 	case WAIT_BURST_BUFFER_STAGING:
 		return is_text(job->burst_buffer);
-	/* Without slurmdbd, 23.11 gives every job this reason, and backfill starts it all the same. */
+	/* Without slurmdbd, 23.11 and 24.05 give every job this reason, and backfill starts it all the same. */
 	case FAIL_ACCOUNT:
 		return accounting_enforce & ACCOUNTING_ENFORCE_ASSOCS;
 	default:

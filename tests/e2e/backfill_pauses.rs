@@ -1,7 +1,7 @@
 //! Jobs that change while the backfill scheduler pauses, and that it remembers as they were,
 //! pass no limit.
 
-use quota_sandbox::{Builder, Cluster, Job, User};
+use quota_sandbox::{Builder, Job, User};
 
 const GPU_CLOSED: &str = "[partition.gpu]\ntotal.jobs = 0";
 

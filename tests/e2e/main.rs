@@ -43,10 +43,10 @@ mod why;
 
 use quota_sandbox::{Builder, Cluster, slurm_version};
 
-/// Without slurmdbd, 23.11 tries jobs only in backfill.
+/// Without slurmdbd, 23.11 and 24.05 try jobs only in backfill.
 fn with_main_scheduler() -> Builder {
     let plan = Cluster::builder();
-    if slurm_version() == (23, 11) { plan.slurmdbd() } else { plan }
+    if matches!(slurm_version(), (23, 11) | (24, 5)) { plan.slurmdbd() } else { plan }
 }
 
 /// A number from the environment, which makes a random test longer or gives it another seed.
