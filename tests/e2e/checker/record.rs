@@ -96,7 +96,9 @@ impl Record {
             let nodes = numbers_in(field(line, "Nodes"));
             nodes.into_iter().map(move |node| OnNode { node, gpus, a100s, memory })
         });
-        each.collect()
+        // A job that shrinks off a node on which it had no CPU still shows a line for it.
+        let own = numbers_in(self.field("NodeList"));
+        each.filter(|it| own.contains(&it.node)).collect()
     }
 
     /// What a running job has been given.
