@@ -10,14 +10,11 @@ use crate::Bench;
 use crate::client::{Batch, Client};
 use crate::probes::scheduling_cycles;
 use crate::report::{durations, median, ratio, row, spread, table, times};
-use crate::site::{
-    EAGER, LONG_WAIT, OWNERS, Peer, every_limit, open_backlog, users, wait_for_holds,
-};
+use crate::site::{EAGER, LONG_WAIT, Peer, every_limit, open_backlog, wait_for_holds};
 
 const LIMIT: usize = 4;
 const SHORT_JOBS: usize = 40;
 const ROUNDS: usize = 3;
-const WAITING_FOR_NODES: usize = 1000;
 
 fn start_eager(peer: Peer) -> Cluster {
     peer.start_site(peer.site().conf(EAGER))
@@ -62,35 +59,8 @@ pub fn cycles(bench: &mut Bench) -> Result<()> {
     }
     table(
         &format!("Slurm's mean scheduling cycle, with {jobs} jobs blocked by a limit of {LIMIT}"),
-        &["Waiting for nodes", "Cycle", "Native GrpJobs", "quota, hold", "Shorter by"],
+        &["Cycle", "Native GrpJobs", "quota, hold", "Shorter by"],
     );
-    compare_cycles(bench, &clusters, jobs, 0)?;
-
-    let owners = users(OWNERS);
-    clusters[0].sacctmgr("add account other");
-    clusters[0].sacctmgr(&format!("add user {} account=other", owners.join(",")));
-    for cluster in &clusters {
-        let last = cluster.user(&owners[OWNERS - 1]);
-        cluster.wait_until("slurmctld knows the account", || {
-            last.sbatch("--test-only -A other").success()
-        });
-        // Each needs every CPU, and some are in use.
-        let cpus =
-            cluster.admin().run("sinfo -h -p live -o %C | cut -d/ -f4").stdout.trim().parse()?;
-        let (account, partition) = ("other".into(), "backlog".into());
-        let batch =
-            Batch { account, partition, cpus, ..Batch::new(cluster, &owners, WAITING_FOR_NODES) };
-        Client::connect(cluster)?.submit(&batch)?.all_accepted()?;
-    }
-    compare_cycles(bench, &clusters, jobs, WAITING_FOR_NODES)
-}
-
-fn compare_cycles(
-    bench: &Bench,
-    clusters: &[Cluster; 2],
-    jobs: usize,
-    waiting: usize,
-) -> Result<()> {
     bench.settle()?;
     let mut means = [[vec![], vec![]], [vec![], vec![]]];
     for _ in 0..ROUNDS {
@@ -104,9 +74,9 @@ fn compare_cycles(
     for ((name, native), ours) in ["main", "backfill"].iter().zip(native).zip(ours) {
         if median(ours) == 0.0 {
             // Slurm records no cycle in which it found no job to consider.
-            row!(waiting, name, durations(native), "none recorded", "");
+            row!(name, durations(native), "none recorded", "");
         } else {
-            row!(waiting, name, durations(native), durations(ours), times(ratio(native, ours)));
+            row!(name, durations(native), durations(ours), times(ratio(native, ours)));
         }
     }
     Ok(())
