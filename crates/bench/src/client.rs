@@ -22,7 +22,6 @@ pub struct Batch {
     pub minutes: u32,
     /// How many different time limits the jobs have, from `minutes` up.
     pub time_limits: usize,
-    pub account: String,
     /// As for `--array`, or empty.
     pub array: String,
     /// Begins tomorrow. Such a job counts only as `submitted`.
@@ -44,7 +43,6 @@ impl Batch {
             cpus: 1,
             minutes: 60,
             time_limits: 1,
-            account: "lab".into(),
             array: String::new(),
             deferred: false,
             choose_hold: false,
@@ -136,7 +134,6 @@ unsafe extern "C" {
         gid: u32,
         partition: *const c_char,
         script: *const c_char,
-        account: *const c_char,
         array: *const c_char,
         cpus: u32,
         minutes: u32,
@@ -159,10 +156,9 @@ pub fn serve() -> Result<()> {
 
 fn submit(batch: Batch) -> Result<Tally> {
     let Batch { cpus, minutes, deferred, choose_hold, .. } = batch;
-    let [partition, script, account, array] =
-        [batch.partition, batch.script, batch.account, batch.array].map(CString::new);
-    let texts = [partition?, script?, account?, array?];
-    let [partition, script, account, array] = texts.each_ref().map(|text| text.as_ptr());
+    let [partition, script, array] = [batch.partition, batch.script, batch.array].map(CString::new);
+    let texts = [partition?, script?, array?];
+    let [partition, script, array] = texts.each_ref().map(|text| text.as_ptr());
     let mut tally = Tally::default();
     let start = Instant::now();
     for (index, &(uid, gid)) in batch.owners.iter().cycle().take(batch.count).enumerate() {
@@ -175,7 +171,6 @@ fn submit(batch: Batch) -> Result<Tally> {
                 gid,
                 partition,
                 script,
-                account,
                 array,
                 cpus,
                 minutes,

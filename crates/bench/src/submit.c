@@ -12,9 +12,8 @@ void bench_init(void)
 	slurm_init(NULL);
 }
 
-int bench_submit(uint32_t uid, uint32_t gid, char *partition, char *script, char *account,
-		 char *array, uint32_t cpus, uint32_t minutes, bool deferred, bool choose_hold,
-		 uint32_t *job_id)
+int bench_submit(uint32_t uid, uint32_t gid, char *partition, char *script, char *array,
+		 uint32_t cpus, uint32_t minutes, bool deferred, bool choose_hold, uint32_t *job_id)
 {
 	char *environment[] = { "PATH=/usr/bin:/bin", NULL };
 	char *hold[] = { "_SLURM_SPANK_OPTION_quota_on_limit=hold", NULL };
@@ -25,7 +24,7 @@ int bench_submit(uint32_t uid, uint32_t gid, char *partition, char *script, char
 	job.name = "bench";
 	job.user_id = uid;
 	job.group_id = gid;
-	job.account = account;
+	job.account = "lab";
 	job.array_inx = *array ? array : NULL;
 	job.partition = partition;
 	job.script = script;
