@@ -155,3 +155,9 @@ struct collector {
 };
 
 #endif
+
+static inline void mix(uint64_t *hash, uint64_t value)
+{
+	*hash = (*hash ^ value) * 0x9e3779b97f4a7c15;
+	*hash ^= *hash >> 32;
+}

@@ -89,6 +89,47 @@ static time_t last_cycle_for(job_record_t *job, time_t now)
 	return job->state_reason == WAIT_NODE_NOT_AVAIL ? now + 1 : slurmctld_diag_stats.bf_when_last_cycle;
 }
 
+static uint32_t digest_of(const job_record_t *job)
+{
+	uint64_t hash = 1;
+
+	mix(&hash, (uint64_t) job->job_state << 32 | job->priority);
+	mix(&hash, job->state_reason);
+	mix(&hash, (uintptr_t) job->state_desc);
+	return hash | 1;
+}
+
+void sq_job_digests(const uint32_t *ids, uint32_t *digests, size_t count)
+{
+	job_record_t *jobs[count + 1];
+
+	for (size_t index = 0; index < count; index++) {
+		if ((jobs[index] = find_job_record(ids[index]))) {
+			__builtin_prefetch(&jobs[index]->job_state);
+			__builtin_prefetch(&jobs[index]->priority);
+			__builtin_prefetch(&jobs[index]->state_reason);
+		}
+	}
+	for (size_t index = 0; index < count; index++)
+		digests[index] = jobs[index] ? digest_of(jobs[index]) : 0;
+}
+
+static void prefetch(const void *start, size_t size)
+{
+	for (size_t offset = 0; start && offset < size; offset += 64)
+		__builtin_prefetch((const char *) start + offset);
+}
+
+void sq_prefetch_jobs(const uint32_t *ids, size_t count)
+{
+	job_record_t *jobs[count + 1];
+
+	for (size_t index = 0; index < count; index++)
+		prefetch(jobs[index] = find_job_record(ids[index]), sizeof(job_record_t));
+	for (size_t index = 0; index < count; index++)
+		prefetch(jobs[index] ? jobs[index]->details : NULL, sizeof(job_details_t));
+}
+
 struct sq_record sq_record(sq_job *record, int64_t now)
 {
 	job_record_t *job = JOB;
@@ -97,6 +138,7 @@ struct sq_record sq_record(sq_job *record, int64_t now)
 		.restarts = job->restart_cnt,
 		.phase = phase_of(job),
 		.blocked = is_blocked(job),
+		.digest = digest_of(job),
 		.token = shows_token(job) ? job->state_desc : NULL,
 		.admin_comment = job->admin_comment,
 		.has_alternatives = QOS_LIST(job) || job->resv_list || (job->bit_flags & JOB_MAGNETIC),
@@ -126,7 +168,10 @@ struct sq_record sq_record(sq_job *record, int64_t now)
 		out.startable = startable_of(job);
 		out.planned_start = job->start_time > now ? job->start_time : 0;
 		out.last_cycle = last_cycle_for(job, now);
+		out.is_dormant = (out.wait == SQ_HELD || (out.wait == SQ_READY && out.blocked)) &&
+				 !job->array_job_id && !job->het_job_id && !is_text(job->resv_name);
 	}
+	out.is_dormant |= out.phase == SQ_ENDED;
 	return out;
 }
 

@@ -169,12 +169,6 @@ int sq_request_of_descriptor(sq_descriptor *descriptor, struct sq_request *reque
 	return names_gres(from) || request->tasks_per_gpu ? set_gres(request, from, NULL) : 0;
 }
 
-static void mix(uint64_t *hash, uint64_t value)
-{
-	*hash = (*hash ^ value) * 0x9e3779b97f4a7c15;
-	*hash ^= *hash >> 32;
-}
-
 /* Jobs that differ in any of these may start at different times, so neither may hide the other. */
 static uint64_t hash_of_other_options(job_record_t *job)
 {

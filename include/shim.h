@@ -245,6 +245,9 @@ struct sq_record {
 	/* Our text in place of its reason, which can outlast the block; NULL if there is none. */
 	const char *token;
 	const char *admin_comment, *partition;
+	/* Nothing of ours changes for it, without a hook or a change of settings, unless its digest does. */
+	bool is_dormant;
+	uint32_t digest;
 	/* Slurm picks its QOS or its reservation each time that it tries it. */
 	bool has_alternatives;
 	bool tries_preferred;
@@ -267,6 +270,9 @@ struct sq_share {
 sq_job *sq_find_job(uint32_t id);
 uint32_t sq_job_id(sq_job *job);
 struct sq_record sq_record(sq_job *job, int64_t now);
+/* Of several records at once, so that their reads from memory overlap. 0 for one that has gone. */
+void sq_job_digests(const uint32_t *ids, uint32_t *digests, size_t count);
+void sq_prefetch_jobs(const uint32_t *ids, size_t count);
 bool sq_may_update(sq_job *job, uint32_t uid);
 
 /* allocation.c */

@@ -29,6 +29,7 @@ impl State {
 
     /// Puts right, and reads again, the records that Slurm has worked on.
     pub fn undo_and_reread(&mut self, slurm: &mut Write) {
+        self.stir();
         self.engine.set_time(slurm::now());
         while let Some((id, undo)) = self.undo.pop() {
             if slurm.job(id).is_some_and(|mut it| undo.carry_out(&mut it, &mut self.engine)) {

@@ -19,17 +19,21 @@ use crate::{accounts, guard};
 
 const TICK: Duration = Duration::from_millis(100);
 
+/// The tick once nothing has happened for as long. Any hook ends it.
+const DOZE: Duration = Duration::from_secs(1);
+
 /// The longest that Slurm's locks are kept, give or take one batch.
-const SLICE: Duration = Duration::from_micros(500);
+const SLICE: Duration = Duration::from_micros(250);
 
 /// Between two slices, so that those who wait for the locks get them.
-const BREATH: Duration = Duration::from_micros(200);
+const BREATH: Duration = Duration::from_micros(100);
 
-/// Records or steps between two looks at the clock.
-const BATCH: usize = 32;
+/// Steps between two looks at the clock.
+const STEPS: usize = 8;
 
 pub fn run(generation: Generation) {
-    let mut next_tick = Instant::now();
+    let (mut next_tick, mut last_busy) = (Instant::now(), Instant::now());
+    let mut relabellings = 0;
     while generation.is_current() {
         let is_tick = Instant::now() >= next_tick;
         if is_tick {
@@ -38,10 +42,29 @@ pub fn run(generation: Generation) {
         let went_through =
             guard::run("the governor", || pass(generation, is_tick, next_tick)).flatten();
         let mut state = STATE.lock();
+        let latest = state.engine.relabellings();
+        if std::mem::replace(&mut relabellings, latest) != latest {
+            state.tracker.sweep.distrust_digests();
+        }
+        if went_through.is_none() || !is_tick || !is_idle(&mut state) {
+            last_busy = Instant::now();
+        }
         if went_through.is_none() || !has_work(&mut state) {
-            WORK_LEFT.wait_until(&mut state, next_tick);
+            state.is_dozing = last_busy.elapsed() > DOZE;
+            let until = if state.is_dozing { Instant::now() + DOZE } else { next_tick };
+            if !WORK_LEFT.wait_until(&mut state, until).timed_out() {
+                last_busy = Instant::now();
+            }
+            state.is_dozing = false;
         }
     }
+}
+
+fn is_idle(state: &mut State) -> bool {
+    state.is_counted()
+        && state.tracker.sweep.is_quiet()
+        && state.tracker.unnamed.is_empty()
+        && !state.engine.needs_ticks()
 }
 
 fn has_work(state: &mut State) -> bool {
@@ -85,7 +108,7 @@ fn pass(generation: Generation, is_tick: bool, until: Instant) -> Option<()> {
         engine.tick();
     }
     while generation.is_current() && has_work(&mut state) && Instant::now() < until {
-        if (0..BATCH).all(|_| state.engine.plan()) {
+        if state.engine.plan() {
             MutexGuard::bump(&mut state);
         } else if has_changes(&state) {
             MutexGuard::unlocked_fair(&mut state, || change(generation))?;
@@ -118,7 +141,7 @@ fn look(slurm: Read, generation: Generation, round: &mut Round) -> bool {
         let State { tracker, engine, .. } = state;
         if std::mem::take(&mut round.is_tick) {
             let changed = slurm::changes();
-            round.to_sweep = tracker.sweep.pace(changed.jobs.max(changed.settings));
+            round.to_sweep = tracker.sweep.pace(changed.jobs.max(changed.settings), slurm::now());
             tracker.next_account = accounts::recheck(slurm, engine, tracker.next_account);
             engine.open_claimants().into_iter().for_each(|id| tracker.reread(id, Depth::Glance));
         }
@@ -128,10 +151,9 @@ fn look(slurm: Read, generation: Generation, round: &mut Round) -> bool {
         }
         tracker.read_again(slurm, engine);
         while round.to_sweep > 0 && Instant::now() < deadline {
-            round.to_sweep = round.to_sweep.saturating_sub(BATCH);
-            if tracker.sweep(slurm, engine, BATCH) {
+            round.to_sweep = round.to_sweep.saturating_sub(tracker.sweep(slurm, engine).max(1));
+            if tracker.sweep.has_completed_lap() {
                 tracker.find_unknown(slurm);
-                round.to_sweep = 0;
             }
         }
     }
@@ -150,7 +172,7 @@ fn change(generation: Generation) -> Option<()> {
                 slurm.job(id).into_iter().for_each(|mut record| record.restore_partition());
                 slurm.read().schedule();
             }
-            while state.take_steps(slurm, BATCH) && Instant::now() < deadline {}
+            while state.take_steps(slurm, STEPS) && Instant::now() < deadline {}
         }
         MutexGuard::unlock_fair(state);
     })?;

@@ -30,7 +30,7 @@ pub fn load() {
     let generation = Generation::next();
     let mut state = STATE.lock();
     state.forget_jobs();
-    state.is_listed = true;
+    (state.is_listed, state.loaded) = (true, None);
     // A plugin that is added again has an old policy, by which no job may be judged.
     state.no_policy = Some("the plugin did not start; the log says why".to_owned());
     state.engine.set_rules(None);

@@ -12,7 +12,7 @@ use quota_protocol::token::Token;
 
 use crate::guard;
 use crate::slurm::attach::{self, Attachment};
-use crate::slurm::{self, Descriptor, Read, Refuse, Reply, Submission, log};
+use crate::slurm::{self, BATCH, Descriptor, Read, Refuse, Reply, Submission, log};
 use crate::stats::{STATS, nanos};
 use crate::tracker::{Depth, Tracker};
 use crate::undo::Undo;
@@ -52,6 +52,10 @@ pub struct State {
     pub no_policy: Option<String>,
     /// Why the file on disk is not the policy in force.
     pub policy_fault: Option<String>,
+    /// The jobs that Slurm loaded as it took control, until they are counted.
+    pub loaded: Option<Vec<JobId>>,
+    /// The governor has had nothing to do for a while, and ticks seldom.
+    pub is_dozing: bool,
     layout_fault: Option<String>,
     layout_checked: bool,
     count: Count,
@@ -88,6 +92,14 @@ impl State {
     /// Slurm's records are not the ones that were counted.
     pub fn forget_jobs(&mut self) {
         self.count = Count::Due;
+        self.stir();
+    }
+
+    /// Something is happening, so the governor is to tick at its full rate.
+    pub fn stir(&mut self) {
+        if std::mem::take(&mut self.is_dozing) {
+            WORK_LEFT.notify_all();
+        }
     }
 
     /// Whether the burst buffer hooks have any business with Slurm's records.
@@ -128,6 +140,7 @@ impl State {
     /// What a hook starts with if it may walk Slurm's lists. The error is the reply of a plugin that
     /// cannot read this Slurm.
     pub fn enter(&mut self, slurm: Read, descriptor: Option<&Descriptor>) -> Result<(), Reply> {
+        self.stir();
         self.catch_up(slurm, descriptor, None);
         match &self.layout_fault {
             Some(fault) => Err(Reply::refuse(Refuse::ByPolicy).say(fault)),
@@ -193,23 +206,28 @@ impl State {
         if before.any(|(kind, node)| kind.is_some() && cluster.kind_index(node).is_none()) {
             self.forget_jobs();
         }
-        self.engine.set_cluster(cluster);
+        if cluster != **self.engine.cluster() {
+            self.tracker.sweep.distrust_digests();
+            self.engine.set_cluster(cluster);
+        }
     }
 
     fn count_jobs(&mut self, slurm: Read, deadline: Option<Instant>) {
         let (mut left, since) = match std::mem::take(&mut self.count) {
             Count::UnderWay { left, since } => (left, since),
             _ => {
-                let (since, mut ids) = (Instant::now(), slurm.job_ids());
+                let since = Instant::now();
+                let mut ids = self.loaded.take().unwrap_or_else(|| slurm.job_ids());
                 ids.reverse();
-                (self.engine, self.tracker) = (self.engine.without_jobs(), Tracker::new(ids.len()));
-                self.engine.reserve(ids.len());
+                (self.engine, self.tracker) = (self.engine.without_jobs(), Tracker::default());
                 (ids, since)
             }
         };
-        while let Some(id) = left.pop() {
-            self.read(slurm, id, Depth::Full);
-            if left.len() % 64 == 1 && deadline.is_some_and(|deadline| Instant::now() > deadline) {
+        while !left.is_empty() {
+            let rest = left.len().saturating_sub(BATCH);
+            slurm.prefetch(&left[rest..]);
+            left.drain(rest..).rev().for_each(|id| _ = self.read(slurm, id, Depth::Full));
+            if rest > 0 && deadline.is_some_and(|deadline| Instant::now() > deadline) {
                 self.count = Count::UnderWay { left, since };
                 return;
             }

@@ -34,8 +34,6 @@ pub struct Tracker {
     /// Pending records that keep a fit for now, which is not untidy.
     pub fitted: Map<JobId, Fitting>,
     pub next_account: usize,
-    /// Every record, ended ones too: their owners can requeue them.
-    known: Set<JobId>,
     /// The unfinished components of each heterogeneous job, by its leader's id.
     components: Map<JobId, Members>,
     /// Records that Slurm was about to change when a hook last saw them.
@@ -44,13 +42,8 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    pub fn new(records: usize) -> Self {
-        let known = Set::with_capacity_and_hasher(records, Default::default());
-        Self { known, ..Self::default() }
-    }
-
     pub fn len(&self) -> usize {
-        self.known.len()
+        self.sweep.len()
     }
 
     pub fn reread(&mut self, id: JobId, depth: Depth) {
@@ -63,7 +56,7 @@ impl Tracker {
 
     /// Whether what the job asks for is yet to be read.
     pub fn is_stale(&self, id: JobId) -> bool {
-        !self.known.contains(&id) || self.rereads.contains(&(id, Depth::Full))
+        !self.sweep.knows(id) || self.rereads.contains(&(id, Depth::Full))
     }
 
     pub fn read_again(&mut self, slurm: Read, engine: &mut Engine) {
@@ -86,10 +79,7 @@ impl Tracker {
     pub fn read(&mut self, slurm: Read, engine: &mut Engine, id: JobId, depth: Depth) -> JobId {
         let now = slurm::now();
         let view = slurm.job(id).map(|record| record.view(now));
-        match view {
-            Some(_) => self.known.insert(id),
-            None => self.known.swap_remove(&id),
-        };
+        self.sweep.note(id, view.as_ref());
         let Some(leader) = view
             .as_ref()
             .and_then(View::leader)
@@ -117,27 +107,23 @@ impl Tracker {
         leader
     }
 
-    /// Glances at the next records of the lap. Returns whether that completed it.
-    pub fn sweep(&mut self, slurm: Read, engine: &mut Engine, records: usize) -> bool {
-        let indexes = self.sweep.advance(records, self.known.len(), slurm::now());
-        let completes = indexes.start == 0;
-        for index in indexes.rev() {
-            if let Some(&id) = self.known.get_index(index) {
-                self.read(slurm, engine, id, Depth::Glance);
-            }
-        }
-        completes
+    /// Glances at those of the sweep's next few records that may have changed. Returns how many it passed.
+    pub fn sweep(&mut self, slurm: Read, engine: &mut Engine) -> usize {
+        let (ids, passed) = self.sweep.advance(slurm);
+        slurm.prefetch(&ids);
+        ids.into_iter().for_each(|id| _ = self.read(slurm, engine, id, Depth::Glance));
+        passed
     }
 
     pub fn sweep_all(&mut self, slurm: Read, engine: &mut Engine) {
-        self.sweep = Sweep::default();
-        self.sweep(slurm, engine, usize::MAX);
+        self.sweep.start_lap();
+        while self.sweep(slurm, engine) > 0 && !self.sweep.has_completed_lap() {}
     }
 
     /// Finds the records that Slurm has made with no hook, such as tasks split off for `aftercorr`.
     pub fn find_unknown(&mut self, slurm: Read) {
-        if slurm.job_count() > self.known.len() {
-            let unknown = slurm.job_ids().into_iter().filter(|id| !self.known.contains(id));
+        if slurm.job_count() > self.len() {
+            let unknown = slurm.job_ids().into_iter().filter(|&id| !self.sweep.knows(id));
             self.rereads.extend(unknown.map(|id| (id, Depth::Full)));
         }
     }

@@ -20,6 +20,8 @@ pub fn cycle(slurm: &mut Write, jobs_loaded: bool) {
     let mut state = STATE.lock();
     if jobs_loaded {
         state.forget_jobs();
+        // Listing them cannot be done in slices, and for now no request is waiting for the locks.
+        state.loaded = state.is_active().then(|| slurm.read().job_ids());
     } else if state.is_active() && state.is_counted() {
         state.settle(slurm);
         state.apply(slurm);

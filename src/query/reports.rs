@@ -18,9 +18,6 @@ use crate::state::State;
 /// The most that is done in the hook, or in one turn with our mutex.
 const SLICE: Cost = Cost { steps: 500, bytes: 64 << 10 };
 
-/// Jobs that a preview copies in one turn.
-const COPIES: usize = 2048;
-
 /// Kinds of node whose resources are listed in the hook.
 const FEW_KINDS: usize = 64;
 
@@ -93,11 +90,8 @@ pub fn inventory(cluster: &Arc<Cluster>, caller: &Caller) -> Result<String, Unan
 
 /// Only for a thread that holds no lock.
 pub fn preview(proposal: Proposal) -> Result<Diff, String> {
-    let (mut preview, ids) =
-        replies::slice(|state| (Preview::new(&state.engine, proposal), state.engine.job_ids()))?;
-    for some in ids.chunks(COPIES) {
-        replies::slice(|state| preview.copy_jobs(&state.engine, some))?;
-    }
+    let mut preview = replies::slice(|state| Preview::new(&state.engine, proposal))?;
+    while replies::slice(|state| preview.copy_jobs(&state.engine))? {}
     let deadline = Instant::now() + PREVIEW_PATIENCE;
     preview.work_out(|uid| DIRECTORY.get(uid, deadline.saturating_duration_since(Instant::now())))
 }

@@ -24,7 +24,7 @@ pub use controller::{
 pub use descriptor::{Descriptor, Submission};
 pub use identity::uses_client_ids;
 pub use locks::{Read, Write, in_control, with_read_lock, with_write_lock};
-pub use record::{Phase, Record, View, id_of};
+pub use record::{BATCH, Phase, Record, View, id_of};
 pub use record_mut::RecordMut;
 pub use reply::{Refuse, Reply};
 

@@ -11,10 +11,14 @@ use quota_engine::resources::Resources;
 use quota_protocol::JobId;
 use quota_protocol::marker::Marker;
 use quota_protocol::token::Token;
+use smallvec::{SmallVec, smallvec};
 
 use super::convert::{collect, resources, text};
 use super::locks::Read;
 use super::{ffi, request};
+
+/// The records that are fetched from memory together.
+pub const BATCH: usize = 32;
 
 #[derive(Clone, Copy)]
 pub struct Record<'lock>(pub(super) *mut ffi::sq_job, PhantomData<&'lock ()>);
@@ -45,6 +49,24 @@ impl<'lock> Read<'lock> {
         // SAFETY: the job lock keeps the record in place.
         let pointer = unsafe { ffi::sq_find_job(id.0) };
         (!pointer.is_null()).then_some(Record(pointer, PhantomData))
+    }
+
+    /// What [`View::digest`] would be if each were dormant. It is 0 for one that has gone.
+    pub fn digests(self, ids: &[JobId]) -> SmallVec<[u32; BATCH]> {
+        let mut digests = smallvec![0; ids.len()];
+        for (ids, digests) in ids.chunks(BATCH).zip(digests.chunks_mut(BATCH)) {
+            // SAFETY: the job lock is held, an id is a `u32`, and both slices have this length.
+            unsafe { ffi::sq_job_digests(ids.as_ptr().cast(), digests.as_mut_ptr(), ids.len()) };
+        }
+        digests
+    }
+
+    /// Has the processor fetch records that are about to be read.
+    pub fn prefetch(self, ids: &[JobId]) {
+        for ids in ids.chunks(BATCH) {
+            // SAFETY: the job lock is held, an id is a `u32`, and the slice has this length.
+            unsafe { ffi::sq_prefetch_jobs(ids.as_ptr().cast(), ids.len()) };
+        }
     }
 }
 
@@ -88,6 +110,12 @@ impl View<'_> {
             ffi::SQ_ENDED => Phase::Ended,
             _ => Phase::Running,
         }
+    }
+
+    /// For a record that is blocked, held or ended: it need not be read again while this stays the
+    /// same, unless a hook or a change of settings says so.
+    pub fn digest(&self) -> Option<u32> {
+        self.raw.is_dormant.then_some(self.raw.digest)
     }
 
     pub fn is_batch(&self) -> bool {

@@ -1,12 +1,10 @@
-//! The usual submission, which is far from every limit and so needs no verdict worked out.
-
-use quota_policy::limit::{Limit, Unit};
+//! The usual submission and the usual start, which plainly fit and so need no verdict worked out.
 
 use crate::counter::CounterId;
 use crate::engine::Engine;
-use crate::job::{Component, Pending};
-use crate::sharing::NODE_PARTS;
-use crate::size::ENDLESS;
+use crate::job::{Allocation, Component, Pending};
+use crate::queue::QueueId;
+use crate::size::{ENDLESS, Size};
 use crate::sizing::Sizing;
 
 impl Engine {
@@ -48,18 +46,30 @@ impl Engine {
         is_ample
     }
 
-    fn is_ample(&self, id: CounterId, amount: u64, tasks: u32) -> bool {
-        let counter = &self.pools.counters[id];
-        let added = u128::from(amount) * u128::from(tasks.max(1));
-        let total = match counter.limit {
-            _ if amount == ENDLESS && counter.limit.unit() == Unit::Work => return false,
-            _ if amount == 0 || !counter.adds_up() => amount.into(),
-            Limit::Queued => counter.eligible + added,
-            Limit::Nodes => {
-                counter.used(self.now) + counter.eligible.div_ceil(NODE_PARTS.into()) + added
-            }
-            _ => counter.used(self.now) + counter.eligible + added,
+    /// Whether a job of one component fits every soft limit for as long as it could run, and nobody
+    /// ahead of it has set a share aside.
+    pub(crate) fn fits_outright(&mut self, id: QueueId, given: &Allocation) -> bool {
+        let queue = &self.queues[id];
+        let [Component { request, .. }] = &*queue.shape else { return false };
+        let mut size = Size::of(given, self.now);
+        let longest = Sizing::new(&self.cluster, &given.partition, request).longest_seconds();
+        size.seconds = size.seconds.max(longest);
+        let applicable = self.pools.applicable(&given.owner, &given.partition);
+        let fits = |&id: &CounterId| {
+            let counter = &self.pools.counters[id];
+            let amount = size.amount(counter.limit, &self.cluster);
+            !counter.binds_at_start()
+                || amount != ENDLESS
+                    && counter.room(self.now) >= amount.into()
+                    && counter.claim().is_none_or(|claim| Some(claim.rank) >= queue.first())
         };
-        total <= counter.lowest_bound().into()
+        self.has_policy
+            && !self.is_halted
+            && applicable.refusal.is_none()
+            && applicable.counters.iter().all(fits)
+    }
+
+    fn is_ample(&self, id: CounterId, amount: u64, tasks: u32) -> bool {
+        self.pools.counters[id].is_ample(amount, tasks, self.now)
     }
 }

@@ -5,8 +5,7 @@ use smallvec::SmallVec;
 
 use crate::counter::{Claim, Counter, CounterId, Counters};
 use crate::job::{Rank, Timestamp};
-use crate::sharing::NODE_PARTS;
-use crate::size::{ENDLESS, Rounding};
+use crate::size::{ENDLESS, NODE_PARTS, Rounding};
 use crate::verdict::{Breach, Refusal, Verdict};
 
 /// What a job would add to one counter, and for how long.
@@ -92,7 +91,7 @@ impl Check {
         } else {
             (counter.used(terms.now) + eligible).saturating_sub(own)
         };
-        let (asked, soft, hard) = (need.amount, counter.bound.soft, counter.bound.hard);
+        let (asked, soft, hard) = (need.amount, counter.bound().soft, counter.bound().hard);
         let breach = Breach {
             counter: need.counter,
             used,
@@ -106,7 +105,7 @@ impl Check {
         // A job that adds no node may run in a pool that is past its limit.
         let adds_nothing = added == 0 && used == counter.used(terms.now);
         let total = if adds_nothing { 0 } else { used + u128::from(added) };
-        let claim = counter.claim.filter(|claim| terms.rank.is_some_and(|it| claim.rank < it));
+        let claim = counter.claim().filter(|claim| terms.rank.is_some_and(|it| claim.rank < it));
         let then = claim.map_or(0, |claim| total_at_start_of(&claim, counter, need, terms.now));
         let behind = Breach { behind: claim.map(|claim| claim.rank.job), ..breach };
         let claims_soft = claim.is_some_and(|claim| !passes(soft, claim.amount.into()));

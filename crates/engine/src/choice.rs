@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::check::{Need, Needs};
 use crate::cluster::Cluster;
-use crate::counter::Counters;
+use crate::counter::{CounterId, Counters};
 use crate::job::{Allocation, Component, Timestamp};
 use crate::pools::{Applicable, Pools};
 use crate::request::Request;
@@ -181,7 +181,8 @@ fn by_gpu_type(part: Part, sizing: &Sizing, lesson: &Lesson) -> SmallVec<[Part; 
 
 /// What the parts together add to each counter.
 pub fn needs(parts: &[Part], counters: &Counters, cluster: &Cluster) -> Needs {
-    let mut needs = Needs::new();
+    let mut needs =
+        Needs::with_capacity(parts.first().map_or(0, |it| it.applicable.counters.len()));
     for (index, Part { applicable, size, footprint, .. }) in parts.iter().enumerate() {
         let shortened = (size.has_default_time && size.seconds > applicable.most_seconds)
             .then(|| Size { seconds: applicable.most_seconds, ..size.clone() });
@@ -217,16 +218,25 @@ pub fn needs(parts: &[Part], counters: &Counters, cluster: &Cluster) -> Needs {
     needs
 }
 
-/// The most that a pending job needs of each counter, in any partition that is open to it.
-pub fn demand(choices: &[Choice]) -> Needs {
-    let mut demand = Needs::new();
-    for need in choices.iter().filter(|it| it.refusal().is_none()).flat_map(|it| &it.needs) {
+/// The most that a pending job needs of one counter, in any partition that is open to it.
+#[derive(Clone, Copy, Debug)]
+pub struct Demand {
+    pub counter: CounterId,
+    pub amount: u64,
+    pub weight: u64,
+}
+
+pub fn demand(choices: &[Choice]) -> Box<[Demand]> {
+    let own = |&Need { counter, amount, weight, .. }: &Need| Demand { counter, amount, weight };
+    let mut open = choices.iter().filter(|it| it.refusal().is_none()).map(|it| &it.needs);
+    let mut demand: Vec<_> = open.next().map_or(&[][..], |it| it).iter().map(own).collect();
+    for need in open.flatten() {
         match demand.iter_mut().find(|known| known.counter == need.counter) {
             Some(it) => {
                 (it.amount, it.weight) = (it.amount.max(need.amount), it.weight.max(need.weight))
             }
-            None => demand.push(*need),
+            None => demand.push(own(need)),
         }
     }
-    demand
+    demand.into()
 }

@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut};
 
 use quota_policy::Map;
-use quota_policy::limit::{Bound, Limit, Scope};
+use quota_policy::limit::{Bound, Limit, Scope, Unit};
 use quota_protocol::JobId;
 
 use crate::job::{Rank, Timestamp};
+use crate::size::{ENDLESS, NODE_PARTS};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CounterId(pub u32);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PoolId(pub u32);
 
 /// What one running job adds to a counter until `end`.
@@ -69,45 +70,70 @@ pub fn shift(total: &mut u128, amount: u128, add: bool) {
     *total = if add { *total + amount } else { *total - amount };
 }
 
-/// What every submission reads comes first, so that it takes few lines of the cache.
-#[derive(Clone, Debug)]
-#[repr(C)]
-pub struct Counter {
-    running: Sum,
-    /// Pending jobs, for the two limits that count them: `submitted` and `queued`.
-    pub pending: u128,
-    /// What the pending jobs that wait for no release, dependency or time ask for. For `nodes`,
-    /// in [`NODE_PARTS`](crate::sharing::NODE_PARTS).
-    pub eligible: u128,
-    /// What the blocked jobs ask for.
-    pub blocked: u128,
-    pub limit: Limit,
-    pub scope: Scope,
-    pub pool: PoolId,
-    pub bound: Bound,
-    pub claim: Option<Claim>,
+/// What the running jobs add to a counter.
+#[derive(Clone, Debug, Default)]
+struct Running {
+    sum: Sum,
     loads: BTreeMap<(Timestamp, JobId), Load>,
     /// For `nodes`, the jobs on each. A node is in the load of the one that ends last.
     nodes: Map<u32, BTreeSet<(Timestamp, JobId)>>,
 }
 
+/// Each user has one for each limit, so what most of them lack is boxed. What every submission
+/// reads comes first, so that it takes few lines of the cache.
+#[derive(Clone, Debug)]
+#[repr(C)]
+pub struct Counter {
+    /// Pending jobs, for the two limits that count them: `submitted` and `queued`.
+    pub pending: u128,
+    /// What the pending jobs that wait for no release, dependency or time ask for. For `nodes`,
+    /// in [`NODE_PARTS`].
+    pub eligible: u128,
+    running: Option<Box<Running>>,
+    /// The soft limit, or else the hard one.
+    lowest_bound: u64,
+    pub scope: Scope,
+    pub pool: PoolId,
+    pub limit: Limit,
+    /// What the blocked jobs ask for.
+    pub blocked: u128,
+    /// No job that has waited for it needed more.
+    pub largest_need: u64,
+    claim: Option<Box<Claim>>,
+    bound: Bound,
+}
+
 impl Counter {
     pub fn new(pool: PoolId, scope: Scope, limit: Limit, bound: Bound) -> Self {
-        let (running, loads, nodes) = Default::default();
-        let (pending, eligible, blocked) = (0, 0, 0);
         Self {
-            pool,
+            pending: 0,
+            eligible: 0,
+            running: None,
+            lowest_bound: bound.lowest(),
             scope,
+            pool,
             limit,
-            bound,
-            running,
-            loads,
-            nodes,
-            pending,
-            eligible,
-            blocked,
+            blocked: 0,
+            largest_need: 0,
             claim: None,
+            bound,
         }
+    }
+
+    pub fn bound(&self) -> &Bound {
+        &self.bound
+    }
+
+    pub fn set_bound(&mut self, bound: Bound) {
+        (self.lowest_bound, self.bound) = (bound.lowest(), bound);
+    }
+
+    pub fn claim(&self) -> Option<Claim> {
+        self.claim.as_deref().copied()
+    }
+
+    pub fn set_claim(&mut self, claim: Option<Claim>) {
+        self.claim = claim.map(Box::new);
     }
 
     pub fn adds_up(&self) -> bool {
@@ -120,11 +146,11 @@ impl Counter {
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = u32> {
-        self.nodes.keys().copied()
+        self.running.iter().flat_map(|it| it.nodes.keys().copied())
     }
 
     pub fn has_node(&self, node: u32) -> bool {
-        self.nodes.contains_key(&node)
+        self.running.as_ref().is_some_and(|it| it.nodes.contains_key(&node))
     }
 
     /// Whether it is checked as a job starts. The others limit how many jobs wait.
@@ -134,20 +160,22 @@ impl Counter {
 
     /// The soft limit, or else the hard one.
     pub fn lowest_bound(&self) -> u64 {
-        self.bound.soft.or(self.bound.hard).unwrap_or(u64::MAX)
+        self.lowest_bound
     }
 
     /// A job has at most one load for each end.
     pub fn shift_load(&mut self, job: JobId, load: Load, add: bool) {
-        self.running.shift(&load, add);
+        let Running { sum, loads, .. } = &mut **self.running.get_or_insert_default();
+        sum.shift(&load, add);
         match add {
-            true => self.loads.insert((load.end, job), load),
-            false => self.loads.remove(&(load.end, job)),
+            true => loads.insert((load.end, job), load),
+            false => loads.remove(&(load.end, job)),
         };
     }
 
     pub fn shift_node(&mut self, node: u32, job: JobId, end: Timestamp, add: bool) {
-        let jobs = self.nodes.entry(node).or_default();
+        let Running { sum, loads, nodes } = &mut **self.running.get_or_insert_default();
+        let jobs = nodes.entry(node).or_default();
         let before = jobs.last().copied();
         if add {
             jobs.insert((end, job))
@@ -156,31 +184,54 @@ impl Counter {
         };
         let after = jobs.last().copied();
         if after.is_none() {
-            self.nodes.swap_remove(&node);
+            nodes.swap_remove(&node);
         }
         for (holder, add) in [(before, false), (after, true)] {
             let Some((end, job)) = holder else { continue };
             let one = Load { end, fixed: 1, draining: 0 };
-            self.running.shift(&one, add);
-            let load = self.loads.entry((end, job)).or_insert(Load { fixed: 0, ..one });
+            sum.shift(&one, add);
+            let load = loads.entry((end, job)).or_insert(Load { fixed: 0, ..one });
             load.fixed = if add { load.fixed + 1 } else { load.fixed - 1 };
             if load.fixed == 0 {
-                self.loads.remove(&(end, job));
+                loads.remove(&(end, job));
             }
         }
     }
 
     /// The soonest to end first.
     pub fn loads(&self) -> impl Iterator<Item = (JobId, &Load)> {
-        self.loads.iter().map(|((_, job), load)| (*job, load))
+        self.running.iter().flat_map(|it| &it.loads).map(|((_, job), load)| (*job, load))
+    }
+
+    fn sum(&self) -> Sum {
+        self.running.as_ref().map_or_else(Sum::default, |it| it.sum)
     }
 
     /// A job that is past its time limit counts until it has ended, but has no seconds left.
     pub fn used(&self, now: Timestamp) -> u128 {
-        match self.running.draining {
-            0 => self.running.fixed + self.pending,
-            _ => self.used_at(now),
+        match &self.running {
+            None => self.pending,
+            Some(it) if it.sum.draining == 0 => it.sum.fixed + self.pending,
+            Some(_) => self.used_at(now),
         }
+    }
+
+    /// Whether these tasks would fit the soft limit even if every ready job ran.
+    pub fn is_ample(&self, amount: u64, tasks: u32, now: Timestamp) -> bool {
+        let added = u128::from(amount) * u128::from(tasks.max(1));
+        let total = match self.limit {
+            _ if amount == ENDLESS && self.limit.unit() == Unit::Work => return false,
+            _ if amount == 0 || !self.adds_up() => amount.into(),
+            Limit::Queued => self.eligible + added,
+            Limit::Nodes => self.used(now) + self.eligible.div_ceil(NODE_PARTS.into()) + added,
+            _ => self.used(now) + self.eligible + added,
+        };
+        total <= self.lowest_bound.into()
+    }
+
+    /// Whether two of the jobs that have waited for it might not both fit.
+    pub fn is_short(&self, now: Timestamp) -> bool {
+        self.room(now) / 2 < self.largest_need.into()
     }
 
     /// Below the soft limit, or else the hard one.
@@ -190,15 +241,15 @@ impl Counter {
 
     /// What will be in use at a time, if no job starts and each runs to its time limit.
     pub fn used_at(&self, time: Timestamp) -> u128 {
-        let mut left = self.running;
-        self.loads.values().take_while(|it| it.end <= time).for_each(|it| left.shift(it, false));
+        let mut left = self.sum();
+        self.loads().take_while(|it| it.1.end <= time).for_each(|it| left.shift(it.1, false));
         left.at(time)
     }
 
     /// The first time from `now` at which at most `most` will be in use.
     pub fn time_of_fall_to(&self, most: u128, now: Timestamp) -> Timestamp {
-        let (mut left, mut time) = (self.running, now);
-        for load in self.loads.values() {
+        let (mut left, mut time) = (self.sum(), now);
+        for (_, load) in self.loads() {
             if load.end > time {
                 let Some(excess) = left.at(time).checked_sub(most).filter(|&it| it > 0) else {
                     return time;

@@ -1,5 +1,6 @@
 //! The engine's state, and the events that keep it true to Slurm's.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use quota_policy::identity::Identity;
@@ -11,9 +12,9 @@ use quota_protocol::JobId;
 use smallvec::SmallVec;
 
 use crate::agenda::Agenda;
-use crate::choice::{self, Lessons};
+use crate::choice::{self, Demand, Lessons};
 use crate::cluster::{Cluster, Unavailable};
-use crate::counter::{CounterId, Load, shift};
+use crate::counter::{Counter, CounterId, Load, shift};
 use crate::job::{Allocation, Component, Owner, Pending, Shape, State, TimeLeft, Timestamp};
 use crate::line::Lines;
 use crate::pools::Pools;
@@ -44,13 +45,16 @@ pub struct Engine {
     pub(crate) is_halted: bool,
     /// Suspended jobs too. A heterogeneous job is here, and in `pending`, under its leader's id.
     pub(crate) running: Map<JobId, Running>,
-    pub(crate) pending: Map<JobId, (QueueId, Pending)>,
+    /// By id, so that jobs which arrive together lie together, and no table has to grow in a hook.
+    pub(crate) pending: BTreeMap<JobId, (QueueId, Pending)>,
     pub(crate) queues: Queues,
     pub(crate) lines: Lines,
     pub(crate) spare: Spare,
     pub(crate) agenda: Agenda,
     /// No more jobs are unblocked than could start, as when foretelling which would.
     pub(crate) no_look_ahead: bool,
+    /// How often a token has changed for more jobs than are relabelled at once.
+    pub(crate) relabellings: u32,
     /// The `nodes` counters that have each node.
     sharers: Map<u32, Set<CounterId>>,
     members_kept: usize,
@@ -79,6 +83,11 @@ impl Engine {
 
     pub fn pending(&self, id: JobId) -> Option<(&Shape, &Pending)> {
         self.pending.get(&id).map(|(queue, job)| (&self.queues[*queue].shape, job))
+    }
+
+    /// When this changes, blocked jobs may show an outdated token until they are updated.
+    pub fn relabellings(&self) -> u32 {
+        self.relabellings
     }
 
     /// Empty for a job that is not running.
@@ -131,11 +140,6 @@ impl Engine {
         }
     }
 
-    /// Spares a count of this many jobs the pauses in which a table grows.
-    pub fn reserve(&mut self, jobs: usize) {
-        self.pending.reserve(jobs);
-    }
-
     /// One that knows the same policy, nodes and names.
     pub fn without_jobs(&self) -> Self {
         let mut engine = Self {
@@ -164,6 +168,16 @@ impl Engine {
             self.size_queue(id);
             id
         })
+    }
+
+    /// Takes many at once, into an engine that has none. Each has the index of its shape.
+    pub(crate) fn load_pending(&mut self, shapes: &[&Shape], jobs: &[(usize, Pending)]) {
+        let queues: Vec<_> = shapes.iter().map(|shape| self.queue_for(shape)).collect();
+        jobs.iter().for_each(|(shape, job)| self.queues[queues[*shape]].shift(job, true));
+        self.pending = jobs.iter().map(|&(at, job)| (job.rank.job, (queues[at], job))).collect();
+        for id in self.queues.ids().collect::<Vec<_>>() {
+            self.shift_tasks(id, self.queues[id].tasks, true);
+        }
     }
 
     /// Takes a new state or rank of a job that is known to be pending.
@@ -239,14 +253,14 @@ impl Engine {
 
     fn shift_running(&mut self, id: JobId, job: &Running, add: bool) {
         let limits_nodes = self.rules().limits_anyone(Limit::Nodes);
-        let mut changed = |counter| {
-            if self.lines.get(counter).is_some() {
-                self.agenda.counters.push(counter);
+        let mut changed = |id, counter: &Counter| {
+            if self.lines.get(id).is_some() || counter.is_short(self.now) {
+                self.agenda.counters.push(id);
             }
         };
         for &(counter, load) in &job.loads {
             self.pools.counters[counter].shift_load(id, load, add);
-            changed(counter);
+            changed(counter, &self.pools.counters[counter]);
         }
         for given in job.allocations.iter().filter(|_| limits_nodes) {
             let applicable = self.pools.applicable(&given.owner, &given.partition);
@@ -260,7 +274,7 @@ impl Engine {
                     }
                 }
                 // Anyone's job changes what more the node holds of each pool that has it.
-                sharers.iter().copied().for_each(&mut changed);
+                sharers.iter().for_each(|&counter| changed(counter, &counters[counter]));
                 sharers.retain(|&counter| counters[counter].has_node(node));
             }
         }
@@ -276,7 +290,7 @@ impl Engine {
     pub(crate) fn move_pending(&mut self, id: JobId, to: Option<(QueueId, Pending)>) {
         let from = match to {
             Some(entry) => self.pending.insert(id, entry),
-            None => self.pending.swap_remove(&id),
+            None => self.pending.remove(&id),
         };
         let counted = |(queue, job): (QueueId, Pending)| (queue, Tasks::of(&job));
         let is_recounted = from.map(counted) != to.map(counted);
@@ -300,8 +314,16 @@ impl Engine {
             self.list(id, None);
             self.spare.entitle(id, None);
             self.agenda.spare_users.swap_remove(&id);
+            self.shift_membership(id, false);
             let shape = self.queues.remove(id).shape;
             self.use_members(shape.iter().map(|it| &it.owner), false);
+        }
+    }
+
+    fn shift_membership(&mut self, id: QueueId, add: bool) {
+        let pool = |need: &Demand| self.pools.counters[need.counter].pool;
+        for same in self.queues[id].demand.chunk_by(|a, b| pool(a) == pool(b)) {
+            self.lines.shift_member(pool(&same[0]), id, add);
         }
     }
 
@@ -312,7 +334,10 @@ impl Engine {
             if !counter.adds_up() {
                 continue;
             }
-            shift(&mut counter.blocked, u128::from(tasks.blocked) * u128::from(need.amount), add);
+            if tasks.blocked > 0 {
+                let asked = u128::from(tasks.blocked) * u128::from(need.amount);
+                shift(&mut counter.blocked, asked, add);
+            }
             match counter.limit {
                 Limit::Submitted => shift(&mut counter.pending, total(tasks.all), add),
                 _ => shift(&mut counter.eligible, total(tasks.eligible), add),
@@ -339,6 +364,7 @@ impl Engine {
         queue.choices =
             choice::choices(&queue.shape, &queue.lessons, &mut self.pools, &self.cluster);
         queue.demand = choice::demand(&queue.choices);
+        self.shift_membership(id, true);
         self.shift_tasks(id, self.queues[id].tasks, true);
         self.agenda.queues.push(id);
     }
@@ -346,6 +372,7 @@ impl Engine {
     pub(crate) fn change_lessons(&mut self, id: QueueId, change: impl FnOnce(&mut Lessons)) {
         self.set_places(id, 0);
         self.shift_tasks(id, self.queues[id].tasks, false);
+        self.shift_membership(id, false);
         change(&mut self.queues[id].lessons);
         self.size_queue(id);
     }

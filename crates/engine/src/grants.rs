@@ -26,7 +26,7 @@ impl Engine {
         };
         let mut changed = Set::default();
         for (id, bound) in changes.into_iter().flatten() {
-            self.pools.counters[id].bound = bound;
+            self.pools.counters[id].set_bound(bound);
             self.agenda.reviewed.swap_remove(&id);
             self.agenda.counters.push(id);
             changed.insert(id);
@@ -61,7 +61,8 @@ impl Engine {
                 }
             }
             Holder::Group(gid) => {
-                let known = self.pools.get(&key).and_then(|pool| pool.name.clone());
+                let known =
+                    self.pools.get(&key).and_then(|pool| pool.name.as_deref().map(Into::into));
                 let names = [known.unwrap_or_else(|| grant.name.clone()), gid.to_string()];
                 scopes.map(|it| it.groups.limits_of(&names))
             }

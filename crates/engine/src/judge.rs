@@ -36,10 +36,14 @@ impl Engine {
         self.spare.survey(&self.cluster, &self.queues)
     }
 
-    /// Checks the needs that bind as a job starts.
+    /// Checks the needs that bind as a job starts. One with ample room could change no outcome.
     pub(crate) fn check_start(&self, parts: &[Part], needs: &[Need], terms: Terms) -> Check {
         let counters = &self.pools.counters;
-        let binding = needs.iter().filter(|it| counters[it.counter].binds_at_start());
+        let binding = needs.iter().filter(|need| {
+            let counter = &counters[need.counter];
+            counter.binds_at_start()
+                && (counter.claim().is_some() || !counter.is_ample(need.amount, 1, terms.now))
+        });
         check(counters, binding.map(|need| self.with_sharing(parts, *need)), terms)
     }
 
@@ -107,10 +111,15 @@ impl Engine {
         wanted.min(served + u64::from(covered))
     }
 
-    /// The `queued` counters among some needs.
-    pub(crate) fn queued_counters(&self, needs: &[Need]) -> impl Iterator<Item = CounterId> {
+    pub(crate) fn queued_counters(&self, choice: &Choice) -> impl Iterator<Item = CounterId> {
         let is_queued = |id: &CounterId| self.pools.counters[*id].limit == Limit::Queued;
-        needs.iter().map(|need| need.counter).filter(is_queued)
+        choice.needs.iter().map(|need| need.counter).filter(is_queued)
+    }
+
+    /// In any of a wait queue's choices.
+    pub(crate) fn queued_counters_of(&self, id: QueueId) -> impl Iterator<Item = CounterId> {
+        let is_queued = |id: &CounterId| self.pools.counters[*id].limit == Limit::Queued;
+        self.queues[id].demand.iter().map(|need| need.counter).filter(is_queued)
     }
 
     pub(crate) fn queued_breach(&self, id: CounterId) -> Breach {
@@ -120,7 +129,7 @@ impl Engine {
             used: counter.pending,
             counts_pending: true,
             asked: 1,
-            soft: Some(counter.lowest_bound()) != counter.bound.hard,
+            soft: Some(counter.lowest_bound()) != counter.bound().hard,
             behind: None,
             rounding: None,
         }

@@ -17,7 +17,8 @@ pub use crate::counter::{Counter, CounterId};
 use crate::engine::Engine;
 use crate::job::{Owner, Rank, Timestamp};
 use crate::pools::Applicable;
-use crate::sharing::{Footprint, NODE_PARTS};
+use crate::sharing::Footprint;
+use crate::size::NODE_PARTS;
 pub use crate::size::{ENDLESS, Size};
 use crate::submit::{Decision, Manner};
 use crate::verdict::{Refusal, Verdict};
@@ -176,7 +177,7 @@ impl Ledger {
             let taken = self.counter(counter).used_at(start) + u128::from(amount);
             Some(Claim { rank: rank(id), start, amount, taken, binds_borrowers: true })
         });
-        self.0.pools.counters[counter].claim = claim;
+        self.0.pools.counters[counter].set_claim(claim);
     }
 
     /// Counts a job as `submitted`, or stops doing so.

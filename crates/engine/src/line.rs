@@ -1,4 +1,5 @@
-//! For each counter, the wait queues that need it: who is first, and whom a change concerns.
+//! For each counter that has run short, the wait queues that need it: who is first, and whom a change
+//! concerns. Most counters never do, and have no line.
 
 use std::collections::BTreeSet;
 use std::ops::Bound::{Excluded, Unbounded};
@@ -6,9 +7,12 @@ use std::ops::Bound::{Excluded, Unbounded};
 use quota_policy::Map;
 use smallvec::SmallVec;
 
-use crate::counter::CounterId;
+use crate::counter::{CounterId, PoolId};
 use crate::job::Rank;
 use crate::queue::QueueId;
+
+/// The queues that join a new line in one step.
+const JOINING: usize = 64;
 
 /// A queue, by the rank of its first job.
 pub type Place = (Rank, QueueId);
@@ -22,9 +26,18 @@ pub struct Line {
     open: BTreeSet<(u64, QueueId)>,
     /// No job in the line needs more.
     pub largest_need: u64,
+    /// In a new line, the next of its pool's queues to join.
+    joining: Option<QueueId>,
 }
 
 impl Line {
+    fn enter(&mut self, queue: QueueId, listing: &Listing, &Entry { need, waits, .. }: &Entry) {
+        self.all.insert((listing.first, queue));
+        self.waiters.extend(waits.then_some((listing.first, queue)));
+        self.open.extend(listing.open.then_some((need, queue)));
+        self.largest_need = self.largest_need.max(need);
+    }
+
     pub fn has_waiters(&self) -> bool {
         !self.waiters.is_empty()
     }
@@ -43,7 +56,7 @@ impl Line {
     }
 }
 
-/// One line that a queue stands in.
+/// One line that a queue stands in, or would if the counter had one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub counter: CounterId,
@@ -51,7 +64,7 @@ pub struct Entry {
     pub waits: bool,
 }
 
-/// Every line that a queue stands in.
+/// Every such line of one queue.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Listing {
     pub first: Rank,
@@ -63,6 +76,8 @@ pub struct Listing {
 pub struct Lines {
     lines: Map<CounterId, Line>,
     listings: Map<QueueId, Listing>,
+    /// Where a new line finds its queues.
+    by_pool: BTreeSet<(PoolId, QueueId)>,
 }
 
 impl Lines {
@@ -70,8 +85,46 @@ impl Lines {
         self.lines.get(&counter)
     }
 
+    /// The counters in whose lines a queue stands.
     pub fn counters_of(&self, queue: QueueId) -> impl Iterator<Item = CounterId> {
-        self.listings.get(&queue).into_iter().flat_map(|it| &it.entries).map(|it| it.counter)
+        let entries = self.listing(queue).into_iter().flat_map(|it| &it.entries);
+        entries.map(|it| it.counter).filter(|counter| self.lines.contains_key(counter))
+    }
+
+    pub fn listing(&self, queue: QueueId) -> Option<&Listing> {
+        self.listings.get(&queue)
+    }
+
+    pub fn shift_member(&mut self, pool: PoolId, queue: QueueId, add: bool) {
+        match add {
+            true => self.by_pool.insert((pool, queue)),
+            false => self.by_pool.remove(&(pool, queue)),
+        };
+    }
+
+    /// Returns whether the line is new. It is then empty until [`Self::fill`] has done.
+    pub fn open(&mut self, counter: CounterId) -> bool {
+        let lines = self.lines.len();
+        let new = || Line { joining: Some(QueueId::default()), ..Line::default() };
+        self.lines.entry(counter).or_insert_with(new);
+        self.lines.len() > lines
+    }
+
+    /// Has a few more of the pool's queues join a new line. Returns whether all have.
+    pub fn fill(&mut self, counter: CounterId, pool: PoolId) -> bool {
+        let Some(line) = self.lines.get_mut(&counter) else { return true };
+        let Some(next) = line.joining else { return true };
+        let members = self.by_pool.range((pool, next)..).take_while(|it| it.0 == pool);
+        let mut queues = members.map(|it| it.1);
+        for queue in queues.by_ref().take(JOINING) {
+            if let Some(listing) = self.listings.get(&queue)
+                && let Some(entry) = listing.entries.iter().find(|it| it.counter == counter)
+            {
+                line.enter(queue, listing, entry);
+            }
+        }
+        line.joining = queues.next();
+        line.joining.is_none()
     }
 
     /// Moves a queue to where it now stands, and calls `changed` for each line that this changes.
@@ -81,12 +134,9 @@ impl Lines {
         listing: Option<Listing>,
         mut changed: impl FnMut(CounterId, &Line),
     ) {
-        if self.listings.get(&queue) == listing.as_ref() {
-            return;
-        }
         if let Some(Listing { first, entries, .. }) = self.listings.swap_remove(&queue) {
             for Entry { counter, need, .. } in entries {
-                let line = &mut self.lines[&counter];
+                let Some(line) = self.lines.get_mut(&counter) else { continue };
                 line.all.remove(&(first, queue));
                 line.waiters.remove(&(first, queue));
                 line.open.remove(&(need, queue));
@@ -97,13 +147,11 @@ impl Lines {
             }
         }
         let Some(listing) = listing else { return };
-        for &Entry { counter, need, waits } in &listing.entries {
-            let line = self.lines.entry(counter).or_default();
-            line.all.insert((listing.first, queue));
-            line.waiters.extend(waits.then_some((listing.first, queue)));
-            line.open.extend(listing.open.then_some((need, queue)));
-            line.largest_need = line.largest_need.max(need);
-            changed(counter, line);
+        for entry in &listing.entries {
+            if let Some(line) = self.lines.get_mut(&entry.counter) {
+                line.enter(queue, &listing, entry);
+                changed(entry.counter, line);
+            }
         }
         self.listings.insert(queue, listing);
     }

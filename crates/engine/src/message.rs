@@ -3,7 +3,7 @@
 
 use quota_policy::limit::{Family, Limit, Scope, Unit};
 use quota_protocol::plain;
-use quota_protocol::token::Token;
+use quota_protocol::token::{Token, Word};
 
 use crate::engine::Engine;
 use crate::size::{ENDLESS, Rounding};
@@ -30,7 +30,7 @@ impl Engine {
             let counter = &self.pools.counters[breach.counter];
             Token::Limit {
                 scope: counter.scope,
-                limit: counter.limit.token(),
+                limit: Word::of(counter.limit),
                 soft: breach.soft,
                 too_large,
             }
@@ -110,7 +110,7 @@ impl Engine {
         };
         let place = key.area.as_ref().map(|area| format!(" in {area}"));
         let (place, cause) = (place.unwrap_or_default(), cause(limit, breach.rounding));
-        let (kind, bound) = match counter.bound.hard {
+        let (kind, bound) = match counter.bound().hard {
             Some(hard) if !breach.soft => ("hard", hard),
             _ => ("soft", counter.lowest_bound()),
         };
@@ -137,7 +137,7 @@ impl Engine {
                 "{who} {has} {used} {state}{place} and {asks} for {asked}{cause}; the {kind} limit is "
             )
         };
-        text += &format!("{} ({})", limit.show(bound), counter.bound.origin);
+        text += &format!("{} ({})", limit.show(bound), counter.bound().origin);
         if breach.behind.is_some() {
             text += ", and a job that is first in line has set its share aside";
         }

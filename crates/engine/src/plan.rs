@@ -64,6 +64,11 @@ impl Engine {
         }
     }
 
+    /// Whether a tick has more to do than follow the clock.
+    pub fn needs_ticks(&self) -> bool {
+        !self.agenda.scans.is_empty()
+    }
+
     /// Plans, and takes each change as made, until nothing is left to do. For use with no Slurm.
     pub fn settle(&mut self) {
         loop {
@@ -77,7 +82,7 @@ impl Engine {
                 };
                 self.update_pending(Pending { state, ..self.pending[&id].1 });
             }
-            if self.agenda.scans.is_empty() {
+            if !self.needs_ticks() {
                 return;
             }
         }
@@ -116,8 +121,14 @@ impl Engine {
     }
 
     fn review_counter(&mut self, id: CounterId) {
-        let Some(line) = self.lines.get(id) else { return };
         let counter = &self.pools.counters[id];
+        if counter.is_short(self.now) {
+            self.lines.open(id);
+        }
+        if !self.lines.fill(id, counter.pool) {
+            return self.agenda.counters.push(id);
+        }
+        let Some(line) = self.lines.get(id) else { return };
         let claim = counter.binds_at_start().then(|| self.claim_on(id, line)).flatten();
         let (used, bound) = (counter.used(self.now), u128::from(counter.lowest_bound()));
         // Each queue that closes has the counter reviewed again, which must not list them all again.
@@ -132,7 +143,7 @@ impl Engine {
         } else {
             self.agenda.timed.swap_remove(&id);
         }
-        self.pools.counters[id].claim = claim;
+        self.pools.counters[id].set_claim(claim);
         let first = Scan { after: None, stride: FIRST_WAITERS, again: false };
         if let Some(rest) = self.offer_room(id, first) {
             self.agenda.scans.entry(id).and_modify(|scan| scan.again = true).or_insert(rest);
@@ -142,8 +153,9 @@ impl Engine {
     /// Has the next waiters reviewed if the counter has room. Returns the rest of the scan, if any.
     fn offer_room(&mut self, id: CounterId, mut scan: Scan) -> Option<Scan> {
         let counter = &self.pools.counters[id];
-        let is_full = counter.bound.hard.is_some_and(|hard| counter.used(self.now) >= hard.into())
-            && !counter.shares_nodes();
+        let is_full =
+            counter.bound().hard.is_some_and(|hard| counter.used(self.now) >= hard.into())
+                && !counter.shares_nodes();
         if is_full && counter.binds_at_start() {
             return None;
         }

@@ -16,14 +16,17 @@ use crate::job::Owner;
 use crate::size::ENDLESS;
 use crate::verdict::Refusal;
 
+/// Enough for one of each limit that takes no name.
+type PoolCounters = SmallVec<[CounterId; 12]>;
+
 /// The jobs that one entry of the policy adds up. Only pools that have a limit exist.
 #[derive(Clone, Debug)]
 pub struct Pool {
     /// The user's, group's or account's name.
-    pub name: Option<String>,
+    pub name: Option<Arc<str>>,
     /// The note of the rule that it comes from.
-    pub note: Option<String>,
-    pub counters: SmallVec<[CounterId; 4]>,
+    pub note: Option<Arc<str>>,
+    pub counters: PoolCounters,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -270,9 +273,10 @@ impl Pools {
         (own, note): (Limits, Option<String>),
         scopes: &Scopes,
     ) -> Vec<CounterId> {
-        let Member { identity, group, .. } = self.member(owner).clone();
+        let Member { identity, group, .. } = self.member(owner);
+        let (identity, group) = (Arc::clone(identity), group.clone());
         let key = |scope, subject| PoolKey { scope, subject, area: area.cloned() };
-        let mut counters = Vec::new();
+        let mut counters = Vec::with_capacity(32);
         counters.extend(
             self.open(key(Scope::Job, Subject::Everyone), None, None, || scopes.job.clone()),
         );
@@ -311,7 +315,7 @@ impl Pools {
         name: Option<&str>,
         note: Option<String>,
         limits: impl FnOnce() -> Limits,
-    ) -> SmallVec<[CounterId; 4]> {
+    ) -> PoolCounters {
         if let Some(pool) = self.pools.get(&key) {
             return pool.counters.clone();
         }
@@ -320,8 +324,14 @@ impl Pools {
             .map(|(limit, it)| self.counters.push(Counter::new(id, key.scope, limit, it.clone())))
             .collect();
         if !counters.is_empty() {
-            self.pools
-                .insert(key, Pool { name: name.map(Into::into), note, counters: counters.clone() });
+            self.pools.insert(
+                key,
+                Pool {
+                    name: name.map(Into::into),
+                    note: note.map(Into::into),
+                    counters: counters.clone(),
+                },
+            );
         }
         counters
     }

@@ -7,8 +7,7 @@ use quota_policy::Map;
 use quota_protocol::JobId;
 use quota_protocol::token::Token;
 
-use crate::check::Needs;
-use crate::choice::{Choices, Lessons};
+use crate::choice::{Choices, Demand, Lessons};
 use crate::job::{Component, Pending, Rank, Shape, State, Timestamp};
 use crate::verdict::Verdict;
 
@@ -44,7 +43,7 @@ pub struct Queue {
     pub shape: Shape,
     pub lessons: Lessons,
     pub choices: Choices,
-    pub demand: Needs,
+    pub demand: Box<[Demand]>,
     /// Its records, in whatever state.
     pub records: u32,
     pub tasks: Tasks,

@@ -1,7 +1,7 @@
 //! Reviews one wait queue: how many of its jobs Slurm may see, and which lines it stands in.
 
 use quota_policy::limit::{Limit, Scope};
-use quota_protocol::token::Token;
+use quota_protocol::token::{Token, Word};
 use smallvec::SmallVec;
 
 use crate::choice::Choice;
@@ -37,10 +37,11 @@ impl Engine {
             self.spare.entitle(id, None);
             return self.list(id, None);
         };
+        self.open_lines_for_places(id);
         let judgements = self.judge_queue(id);
         if self.rules().use_spare_room() {
             self.spare.entitle(id, self.entitlement(id, &judgements));
-            let queued = self.queued_counters(&self.queues[id].demand).next().is_some();
+            let queued = self.queued_counters_of(id).next().is_some();
             if queued || judgements.iter().any(|it| !it.check.soft.is_empty()) {
                 self.agenda.spare_users.insert(id);
             } else {
@@ -61,6 +62,8 @@ impl Engine {
         if allowance.token != queue.allowance.token {
             let first_blocked = queue.blocked.iter().take(RELABELLED_AT_ONCE);
             first_blocked.for_each(|rank| self.agenda.relabels.push(rank.job));
+            let is_more = queue.blocked.len() > RELABELLED_AT_ONCE;
+            self.relabellings = self.relabellings.wrapping_add(is_more.into());
         }
         queue.allowance = allowance;
         if self.change_in(id).is_some() {
@@ -70,12 +73,37 @@ impl Engine {
 
     /// Moves a queue to where it now stands. Who is in line matters only where room is short.
     pub(crate) fn list(&mut self, id: QueueId, listing: Option<Listing>) {
+        if self.lines.listing(id) == listing.as_ref() {
+            return;
+        }
+        for entry in listing.iter().flat_map(|it| &it.entries) {
+            let counter = &mut self.pools.counters[entry.counter];
+            counter.largest_need = counter.largest_need.max(entry.need);
+            if (entry.waits || counter.is_short(self.now)) && self.lines.open(entry.counter) {
+                self.agenda.counters.push(entry.counter);
+            }
+        }
         self.lines.list(id, listing, |counter_id, line| {
             let counter = &self.pools.counters[counter_id];
-            if counter.claim.is_some() || !line.is_slack(counter.room(self.now)) {
+            if counter.claim().is_some() || !line.is_slack(counter.room(self.now)) {
                 self.agenda.counters.push(counter_id);
             }
         });
+    }
+
+    /// Who gets the places of `queued` depends on its line, so that has to be there first.
+    fn open_lines_for_places(&mut self, id: QueueId) {
+        let queue = &self.queues[id];
+        for need in &queue.demand {
+            let counter = &self.pools.counters[need.counter];
+            if counter.limit == Limit::Queued
+                && counter.room(self.now) < queue.tasks.waiting().into()
+                && self.lines.open(need.counter)
+            {
+                self.lines.fill(need.counter, counter.pool);
+                self.agenda.counters.push(need.counter);
+            }
+        }
     }
 
     fn entitlement(&self, id: QueueId, judgements: &[Judgement]) -> Option<Entitlement> {
@@ -121,10 +149,10 @@ impl Engine {
         let token = match limited_by.map(|id| &self.pools.counters[id]) {
             _ if !verdict.admits() => self.token(&verdict),
             Some(it) => {
-                let soft = !it.binds_at_start() && Some(it.lowest_bound()) != it.bound.hard;
+                let soft = !it.binds_at_start() && Some(it.lowest_bound()) != it.bound().hard;
                 Some(Token::Limit {
                     scope: it.scope,
-                    limit: it.limit.token(),
+                    limit: Word::of(it.limit),
                     soft,
                     too_large: false,
                 })
@@ -152,7 +180,7 @@ impl Engine {
             };
             ahead.try_fold(bound, take).unwrap_or(0)
         };
-        let fewest = self.queued_counters(&choice.needs).map(|id| (free(id), id)).min();
+        let fewest = self.queued_counters(choice).map(|id| (free(id), id)).min();
         let Some((free, counter)) = fewest else {
             return Places { most: u64::MAX, covered: 0, counter: None };
         };
@@ -168,8 +196,9 @@ impl Engine {
         judgements: &[Judgement],
         limited_by: Option<CounterId>,
     ) -> SmallVec<[Entry; 4]> {
-        let mut entries = SmallVec::<[Entry; 4]>::new();
+        let mut entries = SmallVec::<[Entry; 4]>::with_capacity(self.queues[id].demand.len());
         for (choice, judgement) in self.queues[id].choices.iter().zip(judgements) {
+            let earlier = entries.len();
             if matches!(judgement.verdict, Verdict::Never(_)) {
                 continue;
             }
@@ -185,7 +214,7 @@ impl Engine {
                 }
                 let waits = limited_by == Some(need.counter)
                     || judgement.check.breaches().any(|it| it.counter == need.counter);
-                match entries.iter_mut().find(|entry| entry.counter == need.counter) {
+                match entries[..earlier].iter_mut().find(|entry| entry.counter == need.counter) {
                     Some(it) => (it.need, it.waits) = (it.need.max(need.amount), it.waits || waits),
                     None => entries.push(Entry { counter: need.counter, need: need.amount, waits }),
                 }

@@ -86,7 +86,7 @@ impl Engine {
     pub(crate) fn time_of_room(&self, choice: &Choice, judgement: &Judgement) -> Option<Timestamp> {
         let counters = &self.pools.counters;
         let claims = judgement.check.breaches().filter(|breach| breach.behind.is_some());
-        let behind = claims.filter_map(|breach| Some(counters[breach.counter].claim?.start));
+        let behind = claims.filter_map(|breach| Some(counters[breach.counter].claim()?.start));
         let mut time = behind.fold(self.now, Timestamp::max);
         for need in choice.needs.iter().filter(|need| counters[need.counter].binds_at_start()) {
             let counter = &counters[need.counter];

@@ -7,12 +7,9 @@ use smallvec::SmallVec;
 use crate::cluster::{Capacity, Cluster};
 use crate::counter::Counter;
 use crate::job::Allocation;
-use crate::size::Size;
+use crate::size::{NODE_PARTS, Size};
 use crate::sizing::Sizing;
 use crate::spare::Spare;
-
-/// Jobs that have yet to start count for the part of a node that they fill, in these.
-pub const NODE_PARTS: u64 = 1 << 20;
 
 /// The nodes that one component has, or could have.
 #[derive(Clone, Debug, Default)]

@@ -9,6 +9,9 @@ use crate::resources::Resources;
 /// The seconds, and the `cpu_seconds`, of a job that has no time limit.
 pub const ENDLESS: u64 = u64::MAX;
 
+/// Jobs that have yet to start count for the part of a node that they fill, in these.
+pub const NODE_PARTS: u64 = 1 << 20;
+
 /// Why a job is given more than its owner typed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rounding {

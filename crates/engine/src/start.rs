@@ -112,6 +112,19 @@ impl Engine {
             return Ok(None);
         }
         self.bring_up_to_date(queue);
+        if self.fits_outright(queue, given) {
+            debug_assert_eq!(self.judge_allocation(id, queue, given), Ok(None));
+            return Ok(None);
+        }
+        self.judge_allocation(id, queue, given)
+    }
+
+    fn judge_allocation(
+        &mut self,
+        id: JobId,
+        queue: QueueId,
+        given: &Allocation,
+    ) -> Result<Option<u64>, Verdict> {
         let (partition, owner) = (Arc::clone(&given.partition), Some(given.owner.clone()));
         let place = Place { component: given.component, partition, owner, is_preferred: false };
         let mut attempt = self.attempt(id, queue, &place);
@@ -199,7 +212,7 @@ impl Engine {
             return;
         }
         for counter in self.lines.counters_of(queue) {
-            let claim = self.pools.counters[counter].claim.filter(|claim| claim.rank < rank);
+            let claim = self.pools.counters[counter].claim().filter(|claim| claim.rank < rank);
             if let Some((passed, job)) = claim.and_then(|it| self.pending.get(&it.rank.job))
                 && self.queues[*passed].allowance.verdict == Verdict::Admit
             {

@@ -43,7 +43,8 @@ impl Engine {
     fn steer_to_shared_nodes(&self, attempt: &Attempt, most: u32, fit: &mut Fit) {
         let own = attempt.own();
         for sharing in own.applicable.counters.iter().map(|&id| self.sharing(id)) {
-            let (counter, hard) = (sharing.counter, sharing.counter.bound.hard.unwrap_or(u64::MAX));
+            let (counter, hard) =
+                (sharing.counter, sharing.counter.bound().hard.unwrap_or(u64::MAX));
             let bound = if attempt.borrows { hard } else { counter.lowest_bound() };
             let room = u128::from(bound).saturating_sub(counter.used(self.now));
             if counter.shares_nodes() && room < most.into() {

@@ -5,7 +5,7 @@ use quota_policy::policy::OnLimit;
 use quota_protocol::JobId;
 
 use crate::check::{Need, Needs, Terms, check};
-use crate::choice::{self, Choice, Choices, Lessons, Part};
+use crate::choice::{self, Choice, Choices, Demand, Lessons, Part};
 use crate::counter::CounterId;
 use crate::engine::Engine;
 use crate::job::{Allocation, Component, Owner};
@@ -73,7 +73,7 @@ impl Engine {
         }
         let choices = self.choices(shape);
         let (before, tasks) = (&self.queues[queue], Tasks::of(&job));
-        let had = |need: &Need| {
+        let had = |need: &Demand| {
             before.demand.iter().any(|it| it.counter == need.counter && it.amount >= need.amount)
         };
         let is_open = |choices: &[Choice]| choices.iter().any(|it| it.refusal().is_none());
@@ -82,7 +82,7 @@ impl Engine {
         {
             return Decision::default();
         }
-        let own = |need: &Need| {
+        let own = |need: &Demand| {
             let jobs = match self.pools.counters[need.counter].limit {
                 Limit::Submitted => tasks.all,
                 Limit::Queued => tasks.open,
@@ -169,7 +169,7 @@ impl Engine {
                 counter.pending.saturating_sub(own.map_or(0, |it| it.1))
                     >= counter.lowest_bound().into()
             };
-            match self.queued_counters(&choice.needs).find(is_full) {
+            match self.queued_counters(choice).find(is_full) {
                 _ if matches!(verdict, Verdict::Never(_)) => verdict,
                 _ if !manner.eligible => Verdict::Admit,
                 Some(full) if verdict.admits() && !is_covered(choice) => {

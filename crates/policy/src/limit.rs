@@ -223,7 +223,7 @@ impl Scope {
 }
 
 /// Where in the policy something was written.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Origin {
     /// The file's name without its folder.
     pub file: Arc<str>,
@@ -257,6 +257,11 @@ pub struct Bound {
 impl Bound {
     pub fn binds(&self) -> bool {
         self.soft.or(self.hard).is_some()
+    }
+
+    /// The soft limit, or else the hard one.
+    pub fn lowest(&self) -> u64 {
+        self.soft.or(self.hard).unwrap_or(u64::MAX)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Who can use a partition under one policy and not under the next.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -35,7 +36,7 @@ pub fn lockouts(
     new: &Arc<Policy>,
     identity_of: impl Fn(&str) -> Option<Identity>,
 ) -> Vec<Lockout> {
-    let (before, rules) = (admitted(old), Rules::new(new.clone()));
+    let (before, rules) = (admitted(old), LazyCell::new(|| Rules::new(new.clone())));
     let everyone = Set::from_iter([&Who::Everyone]);
     let mut lockouts = Vec::new();
     for (partition, after) in admitted(new) {

@@ -1,15 +1,16 @@
 //! The plugin's answers. They are also what `--json` prints, so a field keeps its name and meaning.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use quota_policy::Map;
 use quota_policy::grant::Grant;
-use quota_policy::limit::{Bound, Family, Limit, PE_UNIT, Scope};
+use quota_policy::limit::{Bound, Family, Limit, Origin, PE_UNIT, Scope};
 use quota_policy::lockout::Lockout;
 use quota_policy::policy::{OnLimit, Rule, Who};
 use quota_policy::subset::{Area, Kind};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Number;
 
 use crate::job_id::JobId;
@@ -39,13 +40,13 @@ pub struct Usage {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Row {
     pub scope: Scope,
-    pub name: Option<String>,
+    pub name: Option<Arc<str>>,
     /// With none of these three, it is cluster-wide.
-    pub partition: Option<String>,
+    pub partition: Option<Arc<str>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub qos: Option<String>,
+    pub qos: Option<Arc<str>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub subset: Option<String>,
+    pub subset: Option<Arc<str>>,
     pub limit: Limit,
     /// What counts against the limit.
     pub used: Number,
@@ -57,26 +58,41 @@ pub struct Row {
     pub hard: Option<Number>,
     /// What the blocked jobs ask for.
     pub held: Number,
-    pub source: String,
-    pub note: Option<String>,
+    #[serde(serialize_with = "as_text", deserialize_with = "from_text")]
+    pub source: Origin,
+    pub note: Option<Arc<str>>,
     /// Where they were asked for. The largest user first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub members: Option<Vec<Member>>,
 }
 
+fn as_text<S: Serializer>(origin: &Origin, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(origin)
+}
+
+fn from_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Origin, D::Error> {
+    String::deserialize(deserializer).map(|text| Origin::named(&text))
+}
+
 impl Row {
+    pub fn is_of_pool_of(&self, other: &Self) -> bool {
+        (self.scope, &self.name, &self.partition, &self.qos, &self.subset)
+            == (other.scope, &other.name, &other.partition, &other.qos, &other.subset)
+    }
+
     pub fn area(&self) -> Option<Area> {
         area_of([&self.partition, &self.qos, &self.subset])
     }
 }
 
 /// From the fields `partition`, `qos` and `subset`.
-pub fn area_of(fields: [&Option<String>; 3]) -> Option<Area> {
-    Kind::ALL.into_iter().zip(fields).find_map(|(kind, name)| Some(Area::new(kind, name.as_ref()?)))
+pub fn area_of(fields: [&Option<impl AsRef<str>>; 3]) -> Option<Area> {
+    let mut fields = Kind::ALL.into_iter().zip(fields);
+    fields.find_map(|(kind, name)| Some(Area::new(kind, name.as_ref()?.as_ref())))
 }
 
-pub fn fields_of(area: Option<&Area>) -> [Option<String>; 3] {
-    Kind::ALL.map(|kind| Some(area.filter(|it| it.kind == kind)?.name.to_string()))
+pub fn fields_of(area: Option<&Area>) -> [Option<Arc<str>>; 3] {
+    Kind::ALL.map(|kind| Some(Arc::clone(&area.filter(|it| it.kind == kind)?.name)))
 }
 
 /// One user's part of a [`Row`].
@@ -318,7 +334,8 @@ pub struct GrantRow {
 
 impl GrantRow {
     pub fn of(grant: &Grant) -> Self {
-        let [partition, qos, subset] = fields_of(grant.area.as_ref());
+        let [partition, qos, subset] =
+            fields_of(grant.area.as_ref()).map(|it| it.as_deref().map(Into::into));
         Self {
             id: grant.id,
             scope: grant.holder.scope(),

@@ -2,6 +2,7 @@
 //! lines, and each page of a reply costs a run of `sbatch`.
 
 use std::fmt;
+use std::sync::Arc;
 
 use quota_policy::Set;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
@@ -17,12 +18,12 @@ const FEW: usize = 200;
 
 #[derive(Default, Serialize, Deserialize)]
 struct Packed {
-    /// Rows with no name, source, amounts or members.
+    /// Rows with no name, line, amounts or members.
     kinds: Set<Row>,
-    /// Names and sources.
-    texts: Set<String>,
-    /// The kind, name and source by index, and `used`, `running`, `pending` and `held`.
-    rows: Vec<(usize, Option<usize>, usize, [Number; 4])>,
+    /// Each with the number of rows in a run that has it.
+    names: Vec<(Option<Arc<str>>, usize)>,
+    /// The index of the kind, the line of the source, and `used`, `running`, `pending` and `held`.
+    rows: Vec<(usize, u32, Number, Number, Number, Number)>,
     /// By the index of their row.
     members: Vec<(usize, Vec<Member>)>,
 }
@@ -55,26 +56,34 @@ fn answer<T: Serialize>(mut report: T, rows: fn(&mut T) -> &mut Vec<Row>) -> Str
 }
 
 fn pack(rows: Vec<Row>) -> Packed {
-    let mut packed = Packed::default();
+    let mut packed = Packed { rows: Vec::with_capacity(rows.len()), ..Packed::default() };
+    let mut kind = 0;
     for (index, mut row) in rows.into_iter().enumerate() {
-        let mut text = |text| packed.texts.insert_full(text).0;
-        let (name, source) =
-            (row.name.take().map(&mut text), text(std::mem::take(&mut row.source)));
-        let amounts = [&mut row.used, &mut row.running, &mut row.pending, &mut row.held]
-            .map(|amount| std::mem::replace(amount, 0.into()));
+        match (packed.names.last_mut(), row.name.take()) {
+            (Some((last, run)), name) if *last == name => *run += 1,
+            (_, name) => packed.names.push((name, 1)),
+        }
+        let line = std::mem::take(&mut row.source.line);
+        let [used, running, pending, held] =
+            [&mut row.used, &mut row.running, &mut row.pending, &mut row.held]
+                .map(|amount| std::mem::replace(amount, 0.into()));
         packed.members.extend(row.members.take().map(|members| (index, members)));
-        packed.rows.push((packed.kinds.insert_full(row).0, name, source, amounts));
+        // One pool after another has the same limits in the same order.
+        let is_next = packed.kinds.get_index(kind + 1) == Some(&row);
+        kind = if is_next { kind + 1 } else { packed.kinds.insert_full(row).0 };
+        packed.rows.push((kind, line, used, running, pending, held));
     }
     packed
 }
 
-fn unpack(Packed { kinds, texts, rows, members }: Packed) -> Option<Vec<Row>> {
-    let row = |(kind, name, source, [used, running, pending, held]): (_, Option<_>, _, [_; 4])| {
-        let name = name.map_or(Some(None), |name| texts.get_index(name).map(Some))?.cloned();
-        let source = texts.get_index(source)?.clone();
-        Some(Row { name, source, used, running, pending, held, ..kinds.get_index(kind)?.clone() })
-    };
-    let mut rows: Vec<_> = rows.into_iter().map(row).collect::<Option<_>>()?;
+fn unpack(Packed { kinds, names, rows: short, members }: Packed) -> Option<Vec<Row>> {
+    let mut names = names.into_iter().flat_map(|(name, run)| std::iter::repeat_n(name, run));
+    let mut rows = Vec::with_capacity(short.len());
+    for (kind, line, used, running, pending, held) in short {
+        let (name, mut kind) = (names.next()?, kinds.get_index(kind)?.clone());
+        kind.source.line = line;
+        rows.push(Row { name, used, running, pending, held, ..kind });
+    }
     for (index, members) in members {
         rows.get_mut(index)?.members = Some(members);
     }
@@ -107,7 +116,7 @@ impl<'de> Visitor<'de> for Either {
 
 #[cfg(test)]
 mod tests {
-    use quota_policy::limit::{Limit, Scope};
+    use quota_policy::limit::{Limit, Origin, Scope};
     use quota_policy::policy::OnLimit;
 
     use super::*;
@@ -123,7 +132,7 @@ mod tests {
         };
         Row {
             scope: Scope::User,
-            name: (n > 0).then(|| format!("u{}", n / 3)),
+            name: (n > 0).then(|| format!("u{}", n / 3).into()),
             partition: n.is_multiple_of(2).then(|| "gpu".into()),
             qos: None,
             subset: None,
@@ -134,7 +143,7 @@ mod tests {
             soft: Number::from_f64(1.5),
             hard: Some(64.into()),
             held,
-            source: format!("quota.toml:{}", n % 3),
+            source: Origin { file: "quota.toml".into(), line: n % 3 },
             note: None,
             members: (n == 7).then(|| vec![member]),
         }

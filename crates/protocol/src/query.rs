@@ -61,7 +61,7 @@ pub struct Selection {
 }
 
 /// A job record, and for one task of an array, how many of the record's tasks come before it.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Asked(pub JobId, pub Option<u32>);
 
 impl Asked {

@@ -10,8 +10,7 @@ use quota_policy::limit::{Limit, Scope};
 pub enum Token {
     Limit {
         scope: Scope,
-        /// [`Limit::token`], which leaves out the name of a GPU type or a licence.
-        limit: &'static str,
+        limit: Word,
         soft: bool,
         too_large: bool,
     },
@@ -22,12 +21,27 @@ pub enum Token {
     Checking,
 }
 
+/// [`Limit::token`], which leaves out the name of a GPU type or a licence. It is an index, as every
+/// blocked job has one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Word(u8);
+
+impl Word {
+    pub fn of(limit: Limit) -> Self {
+        Self::spelt(limit.token())
+    }
+
+    fn spelt(word: &str) -> Self {
+        Self(Limit::tokens().take_while(|it| *it != word).count() as u8)
+    }
+}
+
 impl Token {
     pub fn all() -> impl Iterator<Item = Self> {
         let flags = [(false, false), (true, false), (false, true)];
         Scope::ALL
             .into_iter()
-            .flat_map(|scope| Limit::tokens().map(move |limit| (scope, limit)))
+            .flat_map(|scope| Limit::tokens().map(move |limit| (scope, Word::spelt(limit))))
             .flat_map(move |(scope, limit)| {
                 flags.map(|(soft, too_large)| Self::Limit { scope, limit, soft, too_large })
             })
@@ -54,6 +68,7 @@ impl fmt::Display for Token {
         match *self {
             Self::Limit { scope, limit, soft, .. } => {
                 let soft = if soft { "Soft" } else { "" };
+                let limit = Limit::tokens().nth(limit.0.into()).unwrap_or_default();
                 write!(f, "Quota{}{limit}{soft}", scope.token())
             }
             Self::NoRule => f.write_str("QuotaNoRule"),

@@ -100,9 +100,9 @@ fn row(books: &Books, outcome: &Outcome, real: &Recorder, id: CounterId) -> Limi
     LimitRow {
         pool: Pool::new(counter.scope, name, area),
         limit,
-        soft: counter.bound.soft.map(amount),
-        hard: counter.bound.hard.map(amount),
-        source: counter.bound.origin.to_string(),
+        soft: counter.bound().soft.map(amount),
+        hard: counter.bound().hard.map(amount),
+        source: counter.bound().origin.to_string(),
         peak: amount(outcome.recorder.peaks[index]),
         real_peak: counter.binds_at_start().then(|| amount(real.peaks[index])),
         jobs: tally.jobs,

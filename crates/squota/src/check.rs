@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
+use std::thread;
 
 use annotate_snippets::Level;
 use anyhow::{Context, Result, ensure};
@@ -52,9 +53,13 @@ pub fn run(path: Option<PathBuf>, out: Output) -> Result<()> {
         }
     };
     let file::Loaded { policy, mut warnings, texts, .. } = file::load(&path);
+    // It is waited for only once a controller is known to answer.
+    let source =
+        (policy.is_ok() && slurm::conf_folder().is_some()).then(|| thread::spawn(source::ask));
     let partitions = policy.as_ref().ok().and_then(|_| slurm::partitions());
-    if let (Ok(policy), Some(partitions)) = (&policy, &partitions) {
-        let (finder, source) = (Finder::new(&texts), source::ask().unwrap_or_default());
+    if let (Ok(policy), Some(partitions), Some(source)) = (&policy, &partitions, source) {
+        let source = source.join().ok().and_then(Result::ok).unwrap_or_default();
+        let finder = Finder::new(&texts);
         warnings.extend(against_cluster(policy, &finder, partitions, &source.unresolved));
         warnings.extend(against_inventory(policy, &finder).unwrap_or_default());
         warnings.extend(against_slurms_lists(policy, &finder, source.operator));

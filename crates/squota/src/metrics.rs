@@ -4,6 +4,7 @@ use std::fmt::{Display, Write};
 use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
+use quota_policy::Map;
 use quota_policy::limit::Limit;
 use quota_policy::policy::OnLimit;
 use quota_protocol::answer::{Metrics, Row, Timing};
@@ -30,7 +31,15 @@ fn render(metrics: &Metrics) -> String {
         ("soft_limit", "The soft limit", |row| row.soft.as_ref()),
         ("hard_limit", "The hard limit", |row| row.hard.as_ref()),
     ];
-    let labelled: Vec<_> = metrics.limits.iter().map(|row| (labels(row), row)).collect();
+    let (mut labelled, mut limits) = (Vec::with_capacity(metrics.limits.len()), Map::default());
+    for rows in metrics.limits.chunk_by(Row::is_of_pool_of) {
+        let pool = pool_labels(&rows[0]);
+        for row in rows {
+            let limit = limits.entry(row.limit).or_insert_with(|| quoted(&row.limit.key()));
+            labelled.push(([&pool, ",limit=", limit, "}"].concat(), row));
+        }
+    }
+    text.0.reserve(columns.len() * labelled.iter().map(|it| it.0.len() + 40).sum::<usize>());
     for (name, help, cell) in columns {
         text.family(name, "gauge", &format!("{help}; memory in bytes"));
         for (labels, row) in &labelled {
@@ -124,29 +133,28 @@ fn render(metrics: &Metrics) -> String {
     text.0
 }
 
-fn labels(row: &Row) -> String {
-    let quoted = |text: &Option<String>| {
-        let mut escaped = String::new();
-        for character in text.iter().flat_map(|text| text.chars()) {
-            match character {
-                '\\' | '"' | '\n' => escaped.extend(character.escape_default()),
-                // The format has no escape for these, and two names must not become one series.
-                _ if character.is_control() => {
-                    escaped += &format!("\\{}", character.escape_unicode())
-                }
-                _ => escaped.push(character),
-            }
-        }
-        escaped
-    };
-    let (scope, limit) = (row.scope.key(), quoted(&Some(row.limit.key())));
-    let (name, partition) = (quoted(&row.name), quoted(&row.partition));
+/// Those of a row's pool, which its limit's then follows.
+fn pool_labels(row: &Row) -> String {
+    let [name, partition] =
+        [&row.name, &row.partition].map(|it| quoted(it.as_deref().unwrap_or("")));
     let others = [("qos", &row.qos), ("subset", &row.subset)].into_iter();
-    let others = others.filter(|(_, name)| name.is_some());
-    let others: String = others.map(|(key, name)| format!(",{key}=\"{}\"", quoted(name))).collect();
-    format!(
-        "{{scope=\"{scope}\",name=\"{name}\",partition=\"{partition}\"{others},limit=\"{limit}\"}}"
-    )
+    let others =
+        others.filter_map(|(key, name)| Some(format!(",{key}={}", quoted(name.as_ref()?))));
+    let (scope, others) = (row.scope.key(), others.collect::<String>());
+    format!("{{scope=\"{scope}\",name={name},partition={partition}{others}")
+}
+
+fn quoted(text: &str) -> String {
+    let mut escaped = String::from('"');
+    for character in text.chars() {
+        match character {
+            '\\' | '"' | '\n' => escaped.extend(character.escape_default()),
+            // The format has no escape for these, and two names must not become one series.
+            _ if character.is_control() => escaped += &format!("\\{}", character.escape_unicode()),
+            _ => escaped.push(character),
+        }
+    }
+    escaped + "\""
 }
 
 #[derive(Default)]

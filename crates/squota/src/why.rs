@@ -1,5 +1,8 @@
 //! `squota why`: Slurm's word on each job, from `squeue`, and the plugin's.
 
+use std::panic::resume_unwind;
+use std::thread;
+
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 use nix::unistd::getuid;
@@ -140,11 +143,21 @@ fn family_of(id: &str) -> &str {
 
 /// Also returns the ids that name no job.
 fn find(ids: &[String], users: &[String]) -> Result<(Vec<JobReport>, Vec<String>)> {
-    let (records, missing) = match ids {
-        [] => (pending_of(users)?, Vec::new()),
-        _ => named(ids)?,
-    };
-    let whys = ask(&records.iter().map(Record::asked).collect::<Vec<_>>())?;
+    // A plain id mostly names one record, so the plugin is asked while squeue says whether it does.
+    let guess: Option<Vec<_>> =
+        ids.iter().map(|id| Some(Asked::job(JobId(id.parse().ok()?)))).collect();
+    let guess = guess.unwrap_or_default();
+    let (listed, guessed) = thread::scope(|scope| {
+        let listed = scope.spawn(|| match ids {
+            [] => Ok((pending_of(users)?, Vec::new())),
+            _ => named(ids),
+        });
+        let guessed = ask(&guess);
+        (listed.join().unwrap_or_else(|panic| resume_unwind(panic)), guessed)
+    });
+    let (records, missing) = listed?;
+    let asked: Vec<_> = records.iter().map(Record::asked).collect();
+    let whys = if asked == guess { guessed } else { ask(&asked) }?;
     let report = |(Record { shown, user, state, reason, .. }, why): (_, Option<Why>)| JobReport {
         job: shown,
         user,

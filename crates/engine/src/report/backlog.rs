@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use quota_policy::Map;
 use quota_protocol::answer::{Backlog, BlockedGroup, Row};
-use quota_protocol::token::Token;
+use quota_protocol::token::{Token, Word};
 
 use super::job_list::JobList;
 use super::reporter::Reporter;
@@ -59,7 +59,7 @@ impl Engine {
         }
         // The first of its jobs fits, and the limit with room for the fewest stops the others.
         let needs = queue.demand.iter().map(|need| (need, &self.pools.counters[need.counter]));
-        let named = needs.filter(|(_, it)| it.scope == scope && it.limit.token() == limit);
+        let named = needs.filter(|(_, it)| it.scope == scope && Word::of(it.limit) == limit);
         let fewest =
             named.min_by_key(|(need, it)| it.room(self.now) / u128::from(need.amount.max(1)));
         fewest.map(|(need, _)| need.counter)

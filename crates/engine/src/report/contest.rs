@@ -130,7 +130,7 @@ impl Reporter<'_> {
         }
         let possible = queue.choices.iter().filter(|choice| {
             let fits =
-                |id: CounterId, amount| counters[id].bound.hard.is_none_or(|it| amount <= it);
+                |id: CounterId, amount| counters[id].bound().hard.is_none_or(|it| amount <= it);
             choice.refusal().is_none() && choice.needs.iter().all(|it| fits(it.counter, it.amount))
         });
         let ways = possible.map(|choice| Way {

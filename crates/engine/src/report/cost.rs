@@ -20,11 +20,13 @@ impl Cost {
 
     pub(super) fn add_limit(&mut self, row: &Row) {
         let Row { name, partition, qos, subset, note, source, .. } = row;
-        self.add_row([name, partition, qos, subset, note].into_iter().flatten().chain([source]));
+        self.add_row(
+            [name, partition, qos, subset, note].into_iter().flatten().chain([&source.file]),
+        );
     }
 
-    pub(super) fn add_row<'a>(&mut self, texts: impl IntoIterator<Item = &'a String>) {
+    pub(super) fn add_row(&mut self, texts: impl IntoIterator<Item = impl AsRef<str>>) {
         self.steps += 1;
-        self.bytes += ROW_BYTES + texts.into_iter().map(String::len).sum::<usize>();
+        self.bytes += ROW_BYTES + texts.into_iter().map(|it| it.as_ref().len()).sum::<usize>();
     }
 }

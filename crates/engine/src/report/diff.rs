@@ -1,5 +1,6 @@
 //! What another policy or a grant would change, found by planning under it on a copy of the jobs.
 
+use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
 use quota_policy::Map;
@@ -16,6 +17,9 @@ use super::reporter::unnamed;
 use crate::engine::Engine;
 use crate::job::{Allocation, Pending, Shape, State};
 
+/// Running jobs, and pending ones, that are copied in one turn.
+const COPIES: usize = 2048;
+
 pub enum Proposal {
     /// In place of the one in force, under the same grants.
     Policy(Texts),
@@ -26,32 +30,47 @@ pub enum Proposal {
 pub struct Preview {
     proposal: Proposal,
     engine: Engine,
-    pending: Vec<(Shape, Pending)>,
+    /// By address, which is quicker to look up than what they say.
+    shapes: Map<usize, Shape>,
+    /// In order of id, each with the index of its shape.
+    pending: Vec<(usize, Pending)>,
     running: Vec<(JobId, Box<[Allocation]>)>,
-}
-
-impl Engine {
-    pub fn job_ids(&self) -> Vec<JobId> {
-        let pending = self.pending.keys().filter(|id| !self.running.contains_key(*id));
-        self.running.keys().chain(pending).copied().collect()
-    }
+    running_left: Vec<JobId>,
 }
 
 impl Preview {
     /// It has no jobs yet. They are copied a few at a time, so that the engine is never busy for long.
     pub fn new(engine: &Engine, proposal: Proposal) -> Self {
-        Self { proposal, engine: engine.without_jobs(), pending: Vec::new(), running: Vec::new() }
-    }
-
-    pub fn copy_jobs(&mut self, from: &Engine, ids: &[JobId]) {
-        for &id in ids {
-            self.pending.extend(from.pending(id).map(|(shape, job)| (shape.clone(), *job)));
-            self.running.extend(from.running.get(&id).map(|job| (id, job.allocations.clone())));
+        Self {
+            proposal,
+            engine: engine.without_jobs(),
+            shapes: Map::default(),
+            pending: Vec::with_capacity(engine.pending.len()),
+            running: Vec::new(),
+            running_left: engine.running.keys().copied().collect(),
         }
     }
 
+    /// Returns whether there may be more.
+    pub fn copy_jobs(&mut self, from: &Engine) -> bool {
+        let rest = self.running_left.len().saturating_sub(COPIES);
+        let running = |id| Some((id, from.running.get(&id)?.allocations.clone()));
+        self.running.extend(self.running_left.drain(rest..).filter_map(running));
+
+        let (copied, last) = (self.pending.len(), self.pending.last().map(|it| it.1.rank.job));
+        let next = from.pending.range((last.map_or(Unbounded, Excluded), Unbounded));
+        for (_, &(queue, job)) in next.take(COPIES) {
+            let shape = &from.queues[queue].shape;
+            let known = self.shapes.entry(shape.as_ptr().addr());
+            self.pending.push((known.index(), job));
+            known.or_insert_with(|| Shape::clone(shape));
+        }
+        rest > 0 || self.pending.len() == copied + COPIES
+    }
+
     pub fn work_out(self, identity: impl Fn(u32) -> Option<Arc<Identity>>) -> Result<Diff, String> {
-        let Self { proposal, mut engine, mut pending, running } = self;
+        let Self { proposal, mut engine, shapes, pending, running, .. } = self;
+        let shapes: Vec<_> = shapes.values().collect();
         let old = engine.policy().clone();
         match proposal {
             Proposal::Policy(texts) => {
@@ -65,15 +84,14 @@ impl Preview {
         }
         let policy = engine.policy().clone();
         engine.no_look_ahead = true;
-        let owners = pending.iter().map(|(shape, _)| &shape[0].owner);
+        let owners = shapes.iter().map(|shape| &shape[0].owner);
         for uid in owners.chain(running.iter().map(|(_, given)| &given[0].owner)).map(|it| it.uid) {
             if engine.rules().use_identities() && engine.identity(uid).is_none() {
                 engine.set_identities([identity(uid).ok_or_else(|| unnamed(uid))?]);
             }
         }
         running.into_iter().for_each(|(id, allocations)| engine.set_running(id, allocations));
-        pending.sort_unstable_by_key(|(_, job)| job.rank.job);
-        pending.iter().for_each(|(shape, job)| engine.set_pending(shape, *job));
+        engine.load_pending(&shapes, &pending);
         engine.settle();
 
         let users = engine.pools.names.users.values();
@@ -83,9 +101,9 @@ impl Preview {
             locked_out: lockouts(&old, &policy, |name| Some((***known.get(name)?).clone())),
             ..Diff::default()
         };
-        for (shape, before) in &pending {
+        for ((shape, before), (_, after)) in pending.iter().zip(engine.pending.values()) {
             let job = before.rank.job;
-            let (list, token) = match (before.state, engine.pending[&job].1.state) {
+            let (list, token) = match (before.state, after.state) {
                 (State::Blocked(_), State::Ready) => (&mut diff.released, None),
                 (State::Ready, State::Blocked(token)) => (&mut diff.held, Some(token)),
                 (State::Blocked(was), State::Blocked(is)) if is_final(is) && !is_final(was) => {
@@ -93,12 +111,12 @@ impl Preview {
                 }
                 _ => continue,
             };
-            let user = engine.pools.user_name(shape[0].owner.uid);
+            let user = engine.pools.user_name(shapes[*shape][0].owner.uid);
             list.push(Moved { job, user, reason: token.map(Token::reason) });
         }
         for &id in engine.pools.all().flat_map(|(_, pool)| &pool.counters) {
             let counter = &engine.pools.counters[id];
-            if counter.bound.hard.is_some_and(|hard| counter.used(engine.now) > hard.into()) {
+            if counter.bound().hard.is_some_and(|hard| counter.used(engine.now) > hard.into()) {
                 diff.exceeded.push(engine.row(id));
             }
         }

@@ -4,6 +4,7 @@ use quota_protocol::answer::{Activity, Metrics};
 
 use super::cursor::Cursor;
 use super::reporter::Reporter;
+use super::row;
 use super::tally::{Found, Tally, Task, Visit};
 use crate::queue::QueueId;
 
@@ -44,7 +45,7 @@ impl Tally {
             grants: self.rules.grants().all().len(),
             grants_fault,
             activity,
-            limits: rows.into_values().flatten().collect(),
+            limits: row::joined(rows.into_values().collect()),
         }
     }
 }

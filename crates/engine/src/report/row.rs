@@ -1,12 +1,14 @@
 //! Counters, as the rows of a report.
 
+use std::sync::Arc;
+
 use quota_policy::limit::{Bound, Limit};
 use quota_protocol::answer::{Row, fields_of, number};
 
 use crate::counter::CounterId;
 use crate::engine::Engine;
 use crate::pools::{Pool, PoolKey};
-use crate::sharing::NODE_PARTS;
+use crate::size::NODE_PARTS;
 
 /// Whether pending jobs use the limit.
 pub(super) fn counts_pending(limit: Limit) -> bool {
@@ -19,7 +21,7 @@ pub(super) fn whole(limit: Limit, weight: u128) -> u128 {
 }
 
 /// The row of a limit that no job uses.
-pub(super) fn idle(key: &PoolKey, name: Option<String>, limit: Limit, bound: &Bound) -> Row {
+pub(super) fn idle(key: &PoolKey, name: Option<Arc<str>>, limit: Limit, bound: &Bound) -> Row {
     let [partition, qos, subset] = fields_of(key.area.as_ref());
     Row {
         scope: key.scope,
@@ -34,10 +36,17 @@ pub(super) fn idle(key: &PoolKey, name: Option<String>, limit: Limit, bound: &Bo
         soft: bound.soft.map(|soft| number(limit, soft.into())),
         hard: bound.hard.map(|hard| number(limit, hard.into())),
         held: 0.into(),
-        source: bound.origin.to_string(),
+        source: bound.origin.clone(),
         note: None,
         members: None,
     }
+}
+
+/// In one allocation, as there may be 100,000.
+pub(super) fn joined(pools: Vec<Vec<Row>>) -> Vec<Row> {
+    let mut all = Vec::with_capacity(pools.iter().map(Vec::len).sum());
+    pools.into_iter().for_each(|rows| all.extend(rows));
+    all
 }
 
 impl Engine {
@@ -51,7 +60,7 @@ impl Engine {
             pending: number(limit, counter.pending + whole(limit, counter.eligible)),
             held: number(counter.limit, counter.blocked),
             note: pool.note.clone(),
-            ..idle(key, pool.name.clone(), counter.limit, &counter.bound)
+            ..idle(key, pool.name.clone(), counter.limit, counter.bound())
         }
     }
 

@@ -150,7 +150,8 @@ impl Reporter<'_> {
             let table = if scope == Scope::Group { &scopes.groups } else { &scopes.accounts };
             let limits = key.granted(self.engine.rules(), table.limits_of(&names));
             let bounded = limits.iter().filter(|(_, bound)| bound.binds());
-            let idle = |(limit, bound)| row::idle(&key, Some(names[0].clone()), limit, bound);
+            let idle =
+                |(limit, bound)| row::idle(&key, Some(names[0].as_str().into()), limit, bound);
             tally.add(&key, bounded.map(idle));
         }
         tally.tasks.push(Task::Named { scope, subject: key.subject, names, from: at + 1 });
@@ -182,7 +183,7 @@ impl Tally {
         let grants = self.grants(|holder| shown.as_ref().is_none_or(|it| it.contains(holder)));
         let mut pools: Vec<_> = self.found.rows.into_iter().collect();
         pools.sort_by(|a, b| order(a).cmp(&order(b)));
-        let limits = pools.into_iter().flat_map(|(_, rows)| rows).collect();
+        let limits = row::joined(pools.into_iter().map(|(_, rows)| rows).collect());
         let (on_limit, policy_fault) = (self.rules.policy().on_limit, self.policy_fault);
         Usage { on_limit, policy_fault, limits, closed: self.found.closed, grants }
     }

@@ -6,7 +6,7 @@ use quota_policy::limit::Limit;
 use quota_protocol::JobId;
 use quota_protocol::answer::{InTheWay, Obstacle, Unforeseeable, Why, number};
 use quota_protocol::query::Asked;
-use quota_protocol::token::Token;
+use quota_protocol::token::{Token, Word};
 
 use super::contest::Entrant;
 use super::cost::Cost;
@@ -99,7 +99,7 @@ impl Reporter<'_> {
             binding.any(|need| need.amount > counters[need.counter].lowest_bound())
         });
         match state {
-            State::Blocked(Token::Limit { limit, .. }) if limit == Limit::Queued.token() => {
+            State::Blocked(Token::Limit { limit, .. }) if limit == Word::of(Limit::Queued) => {
                 Some(Unforeseeable::Queued)
             }
             _ => must_borrow.then_some(Unforeseeable::NeedsSpareRoom),
@@ -124,7 +124,7 @@ impl Reporter<'_> {
             (verdict, Some(token)) if verdict.admits() && job.state == State::Blocked(token) => {
                 // It fits beside the running jobs, so what is left is `queued`, or its turn.
                 let mut queued = engine
-                    .queued_counters(&engine.queues[queue].demand)
+                    .queued_counters_of(queue)
                     .map(|id| engine.queued_breach(id))
                     .filter(|&it| engine.token(&Verdict::Wait(it)) == Some(token));
                 breaches = queued.next().into_iter().collect();
@@ -155,7 +155,7 @@ impl Reporter<'_> {
     fn obstacle(&self, breach: &Breach, searched: usize) -> Obstacle {
         let engine = &*self.engine;
         let counter = &engine.pools.counters[breach.counter];
-        let hard = counter.bound.hard.filter(|_| !breach.soft);
+        let hard = counter.bound().hard.filter(|_| !breach.soft);
         let bound = hard.unwrap_or(counter.lowest_bound());
         let excess = (breach.used + u128::from(breach.asked)).saturating_sub(bound.into());
         let in_the_way = |(job, load): (JobId, &Load)| {

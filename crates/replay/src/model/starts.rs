@@ -65,7 +65,7 @@ impl Model<'_, '_> {
         };
         let counter = self.books.ledger.counter(id);
         let (hard, used) =
-            (u128::from(counter.bound.hard.unwrap_or(u64::MAX)), counter.used(self.now));
+            (u128::from(counter.bound().hard.unwrap_or(u64::MAX)), counter.used(self.now));
         let (room, soft_room) = (hard.saturating_sub(used), counter.room(self.now));
         let (drains, shares_nodes) = (counter.limit.unit() == Unit::Work, counter.shares_nodes());
         if room == 0 && !drains && !shares_nodes {
@@ -74,7 +74,7 @@ impl Model<'_, '_> {
         self.refresh_claim(id, index + 1);
         // Only a job that ends before the claimant starts may use what that sets aside.
         let claim =
-            self.books.ledger.counter(id).claim.filter(|it| it.rank.job.0 <= index && !drains);
+            self.books.ledger.counter(id).claim().filter(|it| it.rank.job.0 <= index && !drains);
         let (gap, beside) = claim.map_or((u64::MAX, 0), |it| {
             (it.start.saturating_sub(self.now), hard.saturating_sub(it.taken))
         });
@@ -92,7 +92,7 @@ impl Model<'_, '_> {
     /// Has the line walked again when a counter that drains has room for this amount.
     fn set_alarm(&mut self, id: CounterId, amount: u64) {
         let counter = self.books.ledger.counter(id);
-        let bounds = counter.bound.hard.into_iter().chain(counter.bound.soft);
+        let bounds = counter.bound().hard.into_iter().chain(counter.bound().soft);
         let levels = bounds
             .filter(|_| counter.limit.unit() == Unit::Work)
             .filter_map(|it| it.checked_sub(amount));

@@ -53,7 +53,7 @@ pub fn apply(
     let unlisted: Vec<_> = users.iter().filter(|who| !listed(who)).collect();
 
     let added = match (change, unlisted.first()) {
-        (Change::Set(settings), _) => {
+        (Change::Set(settings), Some(_)) => {
             let inherited = inherited(&Rules::new(policy.clone()), partition, &unlisted);
             inherited.into_iter().map(|rule| settings.over(rule)).collect()
         }
@@ -62,8 +62,8 @@ pub fn apply(
     };
     let touched = |rule: &&Rule| here(rule) && rule.users.iter().any(|who| users.contains(who));
     let rewrites = policy.rules.iter().enumerate().filter(|(_, rule)| touched(rule));
-    let rewrites = rewrites.map(|(at, rule)| (at, rule, pieces(rule, partition, &users, change)));
-    text::rewrite(text, rewrites, &added)
+    let rewrites = rewrites.map(|(at, rule)| (at, pieces(rule, partition, &users, change)));
+    text::rewrite(text, &policy.rules, rewrites, &added)
 }
 
 /// A user may be in the file by id and on the command line by name, or the other way round.

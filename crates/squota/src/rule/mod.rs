@@ -67,7 +67,7 @@ fn apply(target: &RuleTarget, change: Change, out: Output) -> Result<()> {
     let edit = Edit::Rules { partitions: target.partition.clone(), users, change };
     // Tried again if somebody saves the file from an editor meanwhile.
     let effect = loop {
-        let proposal = editor.propose(&edit).map_err(with_carets)?;
+        let proposal = editor.propose(&edit, |_| None).map_err(with_carets)?;
         let Proposal { doubts, diff: Diff { locked_out, .. }, .. } = &proposal;
         let harmless = target.dry_run || (doubts.is_empty() && locked_out.is_empty());
         if !harmless && !target.force {

@@ -1,7 +1,9 @@
 //! An edit of the policy file: worked out under the file's lock, weighed, and then saved.
 
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread;
 
 use anyhow::{Context, Result, ensure};
 use quota_policy::file::{self, Format, Texts};
@@ -65,14 +67,25 @@ impl Editor {
     }
 
     /// Fails with [`file::Faults`] if the policy is faulty, before the edit or after it.
-    pub fn propose(&self, edit: &Edit) -> Result<Proposal> {
+    /// `parsed` gives the policy of a text that the caller has read already.
+    pub fn propose(
+        &self,
+        edit: &Edit,
+        parsed: impl FnOnce(&str) -> Option<Arc<Policy>>,
+    ) -> Result<Proposal> {
         let file = LockedFile::open(&self.path)?;
-        let old = parse(&self.path, &file.text)?;
+        let old = parsed(&file.text).map_or_else(|| parse(&self.path, &file.text), Ok)?;
         let text = edit.apply(&self.path, &old, file.text.clone())?;
-        let loaded = Texts::single(&self.path, &text).load();
-        let policy = Arc::new(loaded.policy?);
-
-        let preview = self.is_live.then(|| slurm::preview(loaded.texts));
+        let (weighed, preview) = thread::scope(|scope| {
+            let weighed = scope.spawn(|| {
+                let policy = parse(&self.path, &text)?;
+                // Against the file, which another admin's edit may have put ahead of the plugin.
+                anyhow::Ok((lockouts(&old, &policy, names::identity), policy))
+            });
+            let preview = self.is_live.then(|| slurm::preview(Texts::single(&self.path, &text)));
+            (weighed.join().unwrap_or_else(|panic| resume_unwind(panic)), preview)
+        });
+        let (locked_out, policy) = weighed?;
         let mut doubts = match &preview {
             Some(Err(error)) => vec![Doubt::Controller(format!("{error:#}"))],
             Some(Ok(_)) => edit.unknown_names(),
@@ -80,8 +93,6 @@ impl Editor {
         };
         doubts.extend(self.misgiving.clone().filter(|it| !doubts.contains(it)));
         let preview = preview.and_then(Result::ok);
-        // Against the file, which another admin's edit may have put ahead of the plugin.
-        let locked_out = lockouts(&old, &policy, names::identity);
         let previewed = preview.is_some();
         let diff = Diff { locked_out, ..preview.unwrap_or_default() };
         Ok(Proposal { file, text, policy, doubts, previewed, diff })

@@ -9,6 +9,8 @@ use toml_edit::{Document, DocumentMut, Item, Table};
 
 use super::{keys, list};
 
+const ONLY_TABLES: &str = "only rules written as [[rule]] tables can be edited";
+
 /// Whether two rules have the same limits and note.
 pub fn same_terms(a: &Rule, b: &Rule) -> bool {
     let amounts =
@@ -16,28 +18,26 @@ pub fn same_terms(a: &Rule, b: &Rule) -> bool {
     amounts(a) == amounts(b) && a.note == b.note
 }
 
-/// Each rewrite is a rule's index, the rule, and what takes its place, in file order.
-pub fn rewrite<'a>(
+/// `rules` are what `text` says. Each rewrite is the index of one and what takes its place, in file order.
+pub fn rewrite(
     text: &str,
-    rewrites: impl Iterator<Item = (usize, &'a Rule, Vec<Rule>)>,
+    rules: &[Rule],
+    rewrites: impl Iterator<Item = (usize, Vec<Rule>)>,
     added: &[Rule],
 ) -> Result<String> {
     let source = Source::new("".as_ref(), text);
     let body = source.text();
-    let document = Document::parse(body)?;
-    let tables = document.get("rule").map(|rules| {
-        rules.as_array_of_tables().context("only rules written as [[rule]] tables can be edited")
-    });
-    let tables: Vec<_> = tables.transpose()?.into_iter().flatten().collect();
+    match rules {
+        [] => ensure!(!Document::parse(body)?.contains_key("rule"), ONLY_TABLES),
+        _ => _ = lines_of(&source, rules, 0)?,
+    }
     let newline = keys::newline(body);
     let native = |text: &str| text.replace("\r\n", "\n").replace('\n', newline);
 
     let mut out = text[..text.len() - body.len()].to_owned();
     let mut copied = 0;
-    for (index, old, pieces) in rewrites {
-        let span = extent(tables[index]);
-        let start = source.line_span(source.line_of(span.start)).start;
-        let end = source.line_span(source.line_of(span.end) + 1).start;
+    for (index, pieces) in rewrites {
+        let (old, Range { start, end }) = (&rules[index], lines_of(&source, rules, index)?);
         let is_alone = Document::parse(&body[start..end])?.len() == 1;
         ensure!(is_alone, "another table lies inside this rule; edit it by hand");
         out += &body[copied..start];
@@ -54,6 +54,16 @@ pub fn rewrite<'a>(
     out += &body[copied..];
     added.iter().for_each(|rule| keys::append(&mut out, &rule_to_toml(rule)));
     Ok(out)
+}
+
+/// A rule's lines. Only the text from it to the next rule is parsed, as the file may be large.
+fn lines_of(source: &Source, rules: &[Rule], index: usize) -> Result<Range<usize>> {
+    let start_of = |rule: &Rule| source.line_span(rule.origin.line as usize).start;
+    let (start, next) = (start_of(&rules[index]), rules.get(index + 1).map(start_of));
+    let document = Document::parse(&source.text()[start..next.unwrap_or(source.text().len())]).ok();
+    let table = document.as_ref().and_then(|it| it.get("rule")?.as_array_of_tables()?.get(0));
+    let end = start + extent(table.context(ONLY_TABLES)?).end;
+    Ok(start..source.line_span(source.line_of(end) + 1).start)
 }
 
 /// From a table's heading to the end of its last value, in whichever sub-table.

@@ -21,7 +21,7 @@ pub fn usage(usage: &Usage, header: bool) -> String {
         line(&mut text, "LIMIT", ["USED", "SOFT", "HARD", "HELD", "PENDING"]);
         text += &format!("  {}  FROM\n", " ".repeat(BAR + 2));
     }
-    for pool in usage.limits.chunk_by(|a, b| pool_of(a) == pool_of(b)) {
+    for pool in usage.limits.chunk_by(Row::is_of_pool_of) {
         text += &format!("{BOLD}{}{BOLD:#}\n", holder(&pool[0]));
         pool.iter().for_each(|it| row(&mut text, it));
         text.extend(pool[0].note.iter().map(|note| wrap(note, "  ")));
@@ -38,10 +38,6 @@ pub fn usage(usage: &Usage, header: bool) -> String {
         text += &wrap(&format!("An earlier policy is in force, because of: {fault}"), "");
     }
     text
-}
-
-fn pool_of(row: &Row) -> impl PartialEq {
-    (row.scope, &row.name, &row.partition, &row.qos, &row.subset)
 }
 
 fn line(text: &mut String, limit: &str, [used, soft, hard, held, pending]: [&str; 5]) {

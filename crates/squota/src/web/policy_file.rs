@@ -29,6 +29,11 @@ impl Standing {
         self.file.as_ref()?.policy.as_ref().ok()
     }
 
+    pub fn policy_if_from(&self, text: &str) -> Option<Arc<Policy>> {
+        let texts = self.file.as_ref()?.texts.files.values();
+        self.policy().filter(|_| texts.map(|it| &**it).eq([text])).cloned()
+    }
+
     pub fn may_edit(&self) -> bool {
         self.read_only.is_none()
     }

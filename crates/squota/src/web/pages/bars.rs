@@ -17,11 +17,6 @@ pub fn value(number: &Number) -> f64 {
     number.as_f64().unwrap_or_default()
 }
 
-pub fn same_pool(a: &Row, b: &Row) -> bool {
-    (a.scope, &a.name, &a.partition, &a.qos, &a.subset)
-        == (b.scope, &b.name, &b.partition, &b.qos, &b.subset)
-}
-
 /// 1 at the hard limit, or at the soft one where there is no other.
 pub fn fullness(row: &Row) -> f64 {
     match row.hard.as_ref().or(row.soft.as_ref()).map(value) {
@@ -86,7 +81,7 @@ pub fn card(title: &str, rows: &[Row]) -> Markup {
             }
             @if rows.is_empty() {
                 p.padded.faint { "No limits apply." }
-            } @else { (table(heads, rows.chunk_by(same_pool))) }
+            } @else { (table(heads, rows.chunk_by(Row::is_of_pool_of))) }
         }
     }
 }
@@ -123,7 +118,7 @@ pub fn table<'a>(heads: Markup, pools: impl IntoIterator<Item = &'a [Row]>) -> M
 
 fn who(row: &Row) -> Markup {
     let (name, kind) = match (&row.name, row.scope) {
-        (Some(name), scope) => (name.as_str(), scope.key()),
+        (Some(name), scope) => (&**name, scope.key()),
         (None, Scope::Job) => ("Any one job", ""),
         (None, _) => ("All users", ""),
     };

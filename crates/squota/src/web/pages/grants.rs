@@ -272,7 +272,7 @@ fn add(form: &Form, dry_run: bool) -> Result<Granted, Mistakes> {
     }
     let [user, group, account] =
         [Scope::User, Scope::Group, Scope::Account].map(|it| name.clone().filter(|_| it == scope));
-    let [partition, qos, subset] = fields_of(area.as_ref());
+    let [partition, qos, subset] = fields_of(area.as_ref()).map(|it| it.as_deref().map(Into::into));
     let (settings, until) = (amounts::words(&limits), form.get("until").to_owned());
     let note = form.optional("note").map(str::to_owned);
     let args =

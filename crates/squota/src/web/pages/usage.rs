@@ -64,7 +64,7 @@ impl Pools {
             let is_full = rows.iter().any(bars::is_full);
             Pool { rows: end - rows.len()..end, holder: show::holder(&rows[0]), ranks, is_full }
         };
-        Self { pools: usage.limits.chunk_by(bars::same_pool).map(pool).collect(), usage }
+        Self { pools: usage.limits.chunk_by(Row::is_of_pool_of).map(pool).collect(), usage }
     }
 }
 

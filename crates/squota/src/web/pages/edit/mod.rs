@@ -94,12 +94,11 @@ fn propose(form: &Form, standing: &Standing, dry_run: bool) -> Result<Proposal, 
         return Err(Mistakes::one("", cause));
     }
     let edit = fields::edit(form)?;
-    Editor::open(None, dry_run).and_then(|editor| editor.propose(&edit)).map_err(
-        |error| match error.downcast_ref() {
-            Some(faults) => fields::blame(form, faults),
-            None => Mistakes::one("", format!("{error:#}")),
-        },
-    )
+    let propose = |editor: Editor| editor.propose(&edit, |text| standing.policy_if_from(text));
+    Editor::open(None, dry_run).and_then(propose).map_err(|error| match error.downcast_ref() {
+        Some(faults) => fields::blame(form, faults),
+        None => Mistakes::one("", format!("{error:#}")),
+    })
 }
 
 fn save(mut form: Form, standing: &Standing) -> Result<()> {
