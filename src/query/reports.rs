@@ -8,6 +8,7 @@ use quota_engine::report::{Cost, Preview, Progress, Proposal, RuleList, Tally};
 use quota_engine::resources::Resources;
 use quota_protocol::answer::{Diff, Inventory};
 use quota_protocol::wire::{self, Unanswered};
+use quota_site::spawn_without_signals;
 
 use super::caller::Caller;
 use crate::names::DIRECTORY;
@@ -93,5 +94,9 @@ pub fn preview(proposal: Proposal) -> Result<Diff, String> {
     let mut preview = replies::slice(|state| Preview::new(&state.engine, proposal))?;
     while replies::slice(|state| preview.copy_jobs(&state.engine))? {}
     let deadline = Instant::now() + PREVIEW_PATIENCE;
-    preview.work_out(|uid| DIRECTORY.get(uid, deadline.saturating_duration_since(Instant::now())))
+    let patience = || deadline.saturating_duration_since(Instant::now());
+    let diff = preview.work_out(|uid| DIRECTORY.get(uid, patience()));
+    // Freeing it takes a tenth as long as making it, which the caller need not wait for.
+    _ = spawn_without_signals("quota-reports", move || drop(preview));
+    diff
 }

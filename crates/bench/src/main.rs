@@ -43,6 +43,8 @@ enum Section {
     History,
     /// Each page of `squota web` with many users, rules and jobs
     Web,
+    /// One user with every job, many users with ten each, and ten times the jobs (only when named)
+    Growth,
     /// The heap over ten times the queue size in submissions (only when named)
     Endurance,
     /// What soft limits are worth on a real workload (only with --trace)
@@ -52,7 +54,7 @@ enum Section {
 /// Measures the plugin beside its peers. Needs root and a quiet machine.
 #[derive(Parser)]
 struct Options {
-    /// What to measure [default: all but endurance]
+    /// What to measure [default: all but growth and endurance]
     sections: Vec<Section>,
     /// The longest queue, a multiple of 2000. The counts of users, rules and nodes are a tenth of it
     #[arg(long, default_value_t = 100_000)]
@@ -106,6 +108,7 @@ impl Bench {
             Section::Arrays => sections::arrays::run(self),
             Section::History => sections::history::run(self),
             Section::Web => sections::web::run(self),
+            Section::Growth => sections::growth::run(self),
             Section::Endurance => sections::memory::endurance(self),
             Section::Trace => sections::trace::run(&self.options),
         }
@@ -134,7 +137,7 @@ fn main() -> Result<()> {
     let mut sections = options.sections.clone();
     if sections.is_empty() {
         sections.extend(Section::value_variants().iter().filter(|section| match section {
-            Section::Endurance => false,
+            Section::Growth | Section::Endurance => false,
             Section::Trace => options.trace.is_some(),
             _ => true,
         }));

@@ -269,6 +269,14 @@ impl Counter {
 pub struct Counters(Vec<Counter>);
 
 impl Counters {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn reserve(&mut self, counters: usize) {
+        self.0.reserve(counters);
+    }
+
     pub fn push(&mut self, counter: Counter) -> CounterId {
         self.0.push(counter);
         CounterId(self.0.len() as u32 - 1)

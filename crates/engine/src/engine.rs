@@ -145,7 +145,7 @@ impl Engine {
         let mut engine = Self {
             now: self.now,
             cluster: Arc::clone(&self.cluster),
-            pools: Pools::new(Arc::clone(self.rules()), self.pools.names.clone()),
+            pools: self.pools.afresh(Arc::clone(self.rules()), self.pools.names.clone()),
             has_policy: self.has_policy,
             is_halted: self.is_halted,
             ..Self::default()
@@ -172,6 +172,7 @@ impl Engine {
 
     /// Takes many at once, into an engine that has none. Each has the index of its shape.
     pub(crate) fn load_pending(&mut self, shapes: &[&Shape], jobs: &[(usize, Pending)]) {
+        self.queues.reserve(shapes.len());
         let queues: Vec<_> = shapes.iter().map(|shape| self.queue_for(shape)).collect();
         jobs.iter().for_each(|(shape, job)| self.queues[queues[*shape]].shift(job, true));
         self.pending = jobs.iter().map(|&(at, job)| (job.rank.job, (queues[at], job))).collect();
@@ -389,7 +390,8 @@ impl Engine {
 
     /// Makes every counter afresh. That costs a step for each running job and each queue.
     fn recount_under(&mut self, rules: Arc<Rules>) {
-        self.pools = Pools::new(rules, std::mem::take(&mut self.pools.names));
+        let names = std::mem::take(&mut self.pools.names);
+        self.pools = self.pools.afresh(rules, names);
         (self.lines, self.agenda, self.sharers) = Default::default();
         self.spare.discard_survey();
         for (id, job) in std::mem::take(&mut self.running) {

@@ -123,8 +123,13 @@ pub struct Pools {
 }
 
 impl Pools {
-    pub fn new(rules: Arc<Rules>, names: Names) -> Self {
-        Self { rules, names, ..Self::default() }
+    /// With no pools yet, but room for as many as these, as growing a large table means copying it.
+    pub fn afresh(&self, rules: Arc<Rules>, names: Names) -> Self {
+        let mut fresh = Self { rules, names, ..Self::default() };
+        fresh.counters.reserve(self.counters.len());
+        fresh.pools.reserve(self.pools.len());
+        fresh.members.reserve(self.members.len());
+        fresh
     }
 
     pub fn pool(&self, id: PoolId) -> (&PoolKey, &Pool) {

@@ -135,6 +135,11 @@ impl Queues {
         self.by_shape.values().copied()
     }
 
+    pub fn reserve(&mut self, queues: usize) {
+        self.slots.reserve(queues);
+        self.by_shape.reserve(queues);
+    }
+
     pub fn add(&mut self, shape: Shape) -> QueueId {
         let id = self.free.pop().unwrap_or_else(|| {
             self.slots.push(Queue::default());

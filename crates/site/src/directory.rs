@@ -131,7 +131,14 @@ impl Directory {
 
     /// With no waiting. While a user has jobs, what is remembered of them is kept up to date.
     pub fn get_owner(&self, uid: u32) -> Option<Arc<Identity>> {
-        self.get(uid, Duration::ZERO).or_else(|| self.0.state.lock().remembered.get(&uid).cloned())
+        let mut state = self.0.state.lock();
+        let remembered = state.remembered.get(&uid).cloned();
+        if remembered.is_some() && !state.told.contains_key(&uid) {
+            // The next refresh starts the look-up, which so takes no processor from a count of the jobs.
+            state.queue_if_new(uid, false);
+        }
+        drop(state);
+        self.get(uid, Duration::ZERO).or(remembered)
     }
 
     fn ask(&self, uid: u32, patience: Duration, sought_only: bool) -> Option<Arc<Identity>> {
@@ -139,19 +146,8 @@ impl Directory {
         if state.told.contains_key(&uid) {
             return state.remembered.get(&uid).cloned();
         }
-        match state.entries.entry(uid) {
-            hash_map::Entry::Occupied(entry) => entry.into_mut().sought_only &= sought_only,
-            hash_map::Entry::Vacant(place) => {
-                place.insert(Entry {
-                    identity: None,
-                    first_asked: Instant::now(),
-                    sought_only,
-                    pending: true,
-                    fresh_until: None,
-                });
-                state.first_time.push_back(uid);
-                self.staff(&mut state);
-            }
+        if state.queue_if_new(uid, sought_only) {
+            self.staff(&mut state);
         }
         let mut hurried = false;
         loop {
@@ -246,6 +242,27 @@ impl Directory {
 }
 
 impl State {
+    /// Returns whether it was new.
+    fn queue_if_new(&mut self, uid: u32, sought_only: bool) -> bool {
+        match self.entries.entry(uid) {
+            hash_map::Entry::Occupied(entry) => {
+                entry.into_mut().sought_only &= sought_only;
+                false
+            }
+            hash_map::Entry::Vacant(place) => {
+                place.insert(Entry {
+                    identity: None,
+                    first_asked: Instant::now(),
+                    sought_only,
+                    pending: true,
+                    fresh_until: None,
+                });
+                self.first_time.push_back(uid);
+                true
+            }
+        }
+    }
+
     fn refreshing(&self) -> usize {
         self.running.values().filter(|(_, refresh)| *refresh).count()
     }

@@ -1,6 +1,6 @@
 //! Standard output and error. Colours are dropped off a terminal, and under `NO_COLOR`.
 
-use std::io::{ErrorKind, Write};
+use std::io::{BufWriter, ErrorKind, Write};
 
 use anstream::adapter::strip_str;
 use anstream::stream::RawStream;
@@ -36,11 +36,13 @@ pub fn to_stderr(text: &str) {
     _ = write_styled(std::io::stderr(), text);
 }
 
-/// In one write. A stream that drops colours would make a system call for each run between two.
+/// In large writes. A stream that drops colours would make a system call for each run between two.
 fn write_styled(mut stream: impl RawStream, text: &str) -> std::io::Result<()> {
     match AutoStream::choice(&stream) {
         ColorChoice::Never if text.contains('\x1b') => {
-            stream.write_all(strip_str(text).to_string().as_bytes())
+            let mut buffered = BufWriter::with_capacity(1 << 16, stream);
+            strip_str(text).try_for_each(|run| buffered.write_all(run.as_bytes()))?;
+            buffered.flush()
         }
         _ => stream.write_all(text.as_bytes()),
     }

@@ -36,6 +36,15 @@ pub struct NoPlugin;
 #[error("{0:#}")]
 pub struct Uncollected(anyhow::Error);
 
+#[derive(Debug, thiserror::Error)]
+#[error("cannot reach the Slurm controller{0}")]
+struct Unreachable(&'static str);
+
+pub fn is_unreachable(error: &anyhow::Error) -> bool {
+    error.is::<Unreachable>()
+        || error.downcast_ref().is_some_and(|Uncollected(it)| is_unreachable(it))
+}
+
 static CLUSTER: OnceLock<String> = OnceLock::new();
 
 /// Sends every later command to this cluster.
@@ -112,7 +121,7 @@ fn collect<T: DeserializeOwned>(ticket: Ticket) -> Result<T> {
     loop {
         let Some(Page { text, is_last }) = ask(&Query::Collect(ticket)).map_err(Uncollected)?
         else {
-            thread::sleep(start.elapsed() / 4);
+            thread::sleep(start.elapsed() / 16);
             continue;
         };
         message += &text;
@@ -237,7 +246,7 @@ fn command(program: &str) -> Result<Command> {
 fn reached_controller(output: &Output) -> Result<()> {
     let complaint = complaint(output);
     if complaint.contains("Unable to contact slurm controller") {
-        bail!("cannot reach the Slurm controller");
+        bail!(Unreachable(""));
     }
     if let Some(cluster) = CLUSTER
         .get()
@@ -249,7 +258,7 @@ fn reached_controller(output: &Output) -> Result<()> {
         );
     }
     if complaint.contains("configuration source") || complaint.contains("configuration file") {
-        bail!("cannot reach the Slurm controller: no usable slurm.conf; set SLURM_CONF");
+        bail!(Unreachable(": no usable slurm.conf; set SLURM_CONF"));
     }
     Ok(())
 }

@@ -41,6 +41,10 @@ pub struct JobReport {
     pub why: Why,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("there is no job {0}")]
+pub struct NoJob(String);
+
 /// A line of `squeue`.
 #[derive(Clone)]
 struct Record {
@@ -109,7 +113,7 @@ pub fn ask(jobs: &[Asked]) -> Result<Vec<Option<Why>>> {
 }
 
 fn all_found(missing: &[String]) -> Result<()> {
-    ensure!(missing.is_empty(), "there is no job {}", show::some_of(missing));
+    ensure!(missing.is_empty(), NoJob(show::some_of(missing)));
     Ok(())
 }
 

@@ -166,7 +166,9 @@ fn an_admin_changes_other_limits_and_grants_but_no_other_format() {
     browser.shows_in("#effect", &format!("It unblocks 1 job: alice: {third}"));
     browser.fill("hard.jobs", "5").click("Grant").shows("Nothing was granted");
     cluster.admin().squota("grant list").does_not_say("4711");
+    let review = format!("grant{}", browser.value("location.search").as_str().unwrap());
     browser.click("Grant").shows("Granted.").shows("User alice jobs 5 ticket 4711");
+    browser.open(&review).click("Grant").shows("That grant was sent already.");
     third.wait_for_state("RUNNING");
     browser
         .click("Revoke grant 1")

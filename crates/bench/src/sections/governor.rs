@@ -38,10 +38,15 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     bench.settle()?;
 
     table(&format!("The governor, with {held} of {jobs} jobs held"), &["Measure", "Value"]);
-    let before = cpu_seconds(&cluster, Some("quota-governor"))?;
+    let threads = [("quota-governor", "the governor"), ("quota-policy", "following the policy")];
+    let used =
+        || threads.iter().map(|it| cpu_seconds(&cluster, Some(it.0))).collect::<Result<Vec<_>>>();
+    let before = used()?;
     sleep(IDLE_TIME);
-    let used = cpu_seconds(&cluster, Some("quota-governor"))? - before;
-    row!("Share of a core when nothing changes", percent(used / IDLE_TIME.as_secs_f64()));
+    for (((_, job), before), after) in threads.iter().zip(before).zip(used()?) {
+        let share = percent((after - before) / IDLE_TIME.as_secs_f64());
+        row!(format!("Share of a core when nothing changes: {job}"), share);
+    }
 
     let (releases, commands) = release_times(&cluster, 5 * usize::from(bench.options.rounds))?;
     let p99 = quantile(&releases, 0.99);
@@ -118,6 +123,9 @@ fn squota(bench: &Bench, cluster: &Cluster, policy: &str) {
         (&root, "check large.toml", None),
         (&root, "convert maui.cfg", None),
         (&root, set, Some(delete)),
+        (&root, "grant add -u u1 jobs=2 --until now+1day --dry-run", None),
+        (&root, "grant add -u u1 jobs=2 --until now+1day", None),
+        (&root, "grant list", None),
     ] {
         let time = |arguments: &str| {
             let mut command = who.command(&format!("exec squota {arguments}"));

@@ -3,6 +3,7 @@
 pub mod arrays;
 mod chart;
 pub mod governor;
+pub mod growth;
 pub mod history;
 pub mod hook;
 pub mod memory;

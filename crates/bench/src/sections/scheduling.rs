@@ -10,7 +10,7 @@ use crate::Bench;
 use crate::client::{Batch, Client};
 use crate::probes::scheduling_cycles;
 use crate::report::{durations, median, ratio, row, spread, table, times};
-use crate::site::{EAGER, LONG_WAIT, Peer, every_limit, open_backlog, wait_for_holds};
+use crate::site::{EAGER, LONG_WAIT, Peer, every_limit, occupy, open_backlog, wait_for_holds};
 
 const LIMIT: usize = 4;
 const SHORT_JOBS: usize = 40;
@@ -22,12 +22,15 @@ fn start_eager(peer: Peer) -> Cluster {
 
 pub fn throughput(bench: &mut Bench) -> Result<()> {
     let policy = every_limit("on_limit = 'hold'", &format!("[user.alice]\njobs = {LIMIT}"));
-    let clusters = [Peer::Native, Peer::Quota(&policy)].map(start_eager);
+    // With as many CPUs as the limit has jobs, it shows how fast Slurm can launch them at all.
+    let narrow = format!("CPUs={LIMIT} RealMemory=64000");
+    let plain = Peer::Plain.site().conf(EAGER).nodes(&[(1, &narrow)]).start();
+    let clusters = [start_eager(Peer::Native), start_eager(Peer::Quota(&policy)), plain];
     clusters[0].sacctmgr(&format!("modify user alice set MaxJobs={LIMIT}"));
     bench.settle()?;
 
-    let mut rates = [vec![], vec![]];
-    for _ in 0..ROUNDS {
+    let mut rates = [vec![], vec![], vec![]];
+    for _ in 0..bench.options.rounds.min(7) {
         for (cluster, rates) in clusters.iter().zip(&mut rates) {
             let script = "#!/bin/sh\n".into();
             let batch = Batch { script, ..Batch::new(cluster, &["alice"], SHORT_JOBS) };
@@ -41,63 +44,88 @@ pub fn throughput(bench: &mut Bench) -> Result<()> {
 
     table(
         &format!("{SHORT_JOBS} empty jobs under a limit of {LIMIT}, with `{EAGER}`"),
-        &["Native MaxJobs", "quota, hold", "Ratio"],
+        &["Peer", "Rate", "To native"],
     );
-    let [native, ours] = rates.each_ref().map(|rates| spread(rates, (1.0, "jobs/s")));
-    let ratio = ratio(&rates[1], &rates[0]);
-    row!(native, ours, times(ratio));
+    let names = ["Native MaxJobs", "quota, hold", &format!("Plain Slurm on {LIMIT} CPUs")];
+    for (name, own) in names.iter().zip(&rates) {
+        row!(name, spread(own, (1.0, "jobs/s")), times(ratio(own, &rates[0])));
+    }
     Ok(())
 }
 
 pub fn cycles(bench: &mut Bench) -> Result<()> {
-    let jobs = bench.options.jobs / 2;
+    let (jobs, waiting) = (bench.options.jobs / 2, bench.options.jobs / 100);
     let policy = every_limit("on_limit = 'hold'", &format!("[account.lab]\njobs = {LIMIT}"));
-    let clusters = [Peer::Native, Peer::Quota(&policy)].map(start_eager);
+    let peers = [Peer::Native, Peer::Quota(&policy), Peer::Plain];
+    let clusters = peers.map(start_eager);
     clusters[0].sacctmgr(&format!("modify account lab set GrpJobs={LIMIT}"));
     for cluster in &clusters {
         bench.queues.load(cluster, jobs)?;
     }
+    occupy(&clusters[2], "root", "-p live");
     table(
-        &format!("Slurm's mean scheduling cycle, with {jobs} jobs blocked by a limit of {LIMIT}"),
-        &["Cycle", "Native GrpJobs", "quota, hold", "Shorter by"],
+        &format!(
+            "Slurm's mean scheduling cycle, with {jobs} jobs blocked by a limit of {LIMIT}. \
+             Plain Slurm has their partition down, so it only walks past them"
+        ),
+        &["Cycle", "Native GrpJobs", "quota, hold", "Shorter by", "Plain Slurm", "Shorter by"],
     );
+    compare_cycles(bench, &peers, &clusters, "")?;
+    for cluster in &clusters {
+        let sbatch = "sbatch -Q -A root -p live -N4 --exclusive -t60 --wrap=true";
+        let hundred = format!("set -e; for _ in $(seq 100); do {sbatch}; done");
+        (0..waiting.div_ceil(100)).for_each(|_| _ = cluster.admin().run(&hundred).succeeded());
+        set_state(cluster, "live", "DOWN");
+    }
+    compare_cycles(bench, &peers, &clusters, &format!(", with {waiting} jobs that wait for nodes"))
+}
+
+fn compare_cycles(bench: &Bench, peers: &[Peer], clusters: &[Cluster], case: &str) -> Result<()> {
     bench.settle()?;
-    let mut means = [[vec![], vec![]], [vec![], vec![]]];
+    let mut means = [(); 3].map(|()| [vec![], vec![]]);
     for _ in 0..ROUNDS {
-        for ((cluster, held), means) in clusters.iter().zip([0, jobs - LIMIT]).zip(&mut means) {
-            for (mean, means) in watch_scheduler(cluster, held)?.into_iter().zip(means) {
-                means.push(mean);
-            }
+        for ((&peer, cluster), means) in peers.iter().zip(clusters).zip(&mut means) {
+            let cycles = watch_scheduler(peer, cluster, bench.options.jobs / 2 - LIMIT)?;
+            cycles.into_iter().zip(means).for_each(|(mean, means)| means.push(mean));
         }
     }
-    let [native, ours] = &means;
-    for ((name, native), ours) in ["main", "backfill"].iter().zip(native).zip(ours) {
-        if median(ours) == 0.0 {
+    for (cycle, name) in ["main", "backfill"].into_iter().enumerate() {
+        let [native, ours, plain] = means.each_ref().map(|means| &means[cycle]);
+        let cells = |own: &[f64]| match median(own) > 0.0 {
+            true => format!("{} | {}", durations(own), times(ratio(native, own))),
             // Slurm records no cycle in which it found no job to consider.
-            row!(name, durations(native), "none recorded", "");
-        } else {
-            row!(name, durations(native), durations(ours), times(ratio(native, ours)));
-        }
+            false => "none recorded | ".to_owned(),
+        };
+        row!(format!("{name}{case}"), durations(native), cells(ours), cells(plain));
     }
     Ok(())
 }
 
-/// The backlog is open only during its cluster's turn, so that the other is at rest.
-/// The clock starts once the plugin holds `held` jobs.
-fn watch_scheduler(cluster: &Cluster, held: usize) -> Result<[f64; 2]> {
+fn set_state(cluster: &Cluster, partition: &str, state: &str) {
+    cluster
+        .admin()
+        .scontrol(&format!("update PartitionName={partition} State={state}"))
+        .succeeded();
+}
+
+/// The partitions are open only during their cluster's turn, so that the others are at rest.
+fn watch_scheduler(peer: Peer, cluster: &Cluster, blocked: usize) -> Result<[f64; 2]> {
     let admin = cluster.admin();
-    open_backlog(cluster);
-    cluster.wait_until("the limit is reached", || {
-        admin.squeue("-h -t running").stdout.lines().count() == LIMIT
-    });
-    wait_for_holds(cluster, held);
-    admin.run("sdiag --reset").succeeded();
-    for _ in 0..6 {
-        // Backfill skips its turn unless something has changed.
+    set_state(cluster, "live", "UP");
+    if !matches!(peer, Peer::Plain) {
         open_backlog(cluster);
+        cluster.wait_until("the limit is reached", || {
+            admin.squeue("-h -t running").stdout.lines().count() == LIMIT
+        });
+    }
+    wait_for_holds(cluster, if let Peer::Quota(_) = peer { blocked } else { 0 });
+    admin.run("sdiag --reset").succeeded();
+    for _ in 0..5 {
+        // Backfill skips its turn unless something has changed.
+        set_state(cluster, "live", "UP");
         sleep(Duration::from_secs(1));
     }
     let cycles = scheduling_cycles(cluster);
-    admin.scontrol("update PartitionName=backlog State=DOWN").succeeded();
+    ["live", "backlog"].into_iter().for_each(|partition| set_state(cluster, partition, "DOWN"));
     cycles
 }

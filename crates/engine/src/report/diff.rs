@@ -68,8 +68,11 @@ impl Preview {
         rest > 0 || self.pending.len() == copied + COPIES
     }
 
-    pub fn work_out(self, identity: impl Fn(u32) -> Option<Arc<Identity>>) -> Result<Diff, String> {
-        let Self { proposal, mut engine, shapes, pending, running, .. } = self;
+    pub fn work_out(
+        &mut self,
+        identity: impl Fn(u32) -> Option<Arc<Identity>>,
+    ) -> Result<Diff, String> {
+        let Self { proposal, engine, shapes, pending, running, .. } = self;
         let shapes: Vec<_> = shapes.values().collect();
         let old = engine.policy().clone();
         match proposal {
@@ -78,7 +81,7 @@ impl Preview {
                 engine.set_rules(Some(Arc::new(Rules::new(Arc::new(policy)))));
             }
             Proposal::Grant(grant) => {
-                let grants = engine.rules().grants().all().iter().cloned().chain([grant]);
+                let grants = engine.rules().grants().all().iter().cloned().chain([grant.clone()]);
                 engine.set_grants(Arc::new(grants.collect()));
             }
         }
@@ -90,8 +93,8 @@ impl Preview {
                 engine.set_identities([identity(uid).ok_or_else(|| unnamed(uid))?]);
             }
         }
-        running.into_iter().for_each(|(id, allocations)| engine.set_running(id, allocations));
-        engine.load_pending(&shapes, &pending);
+        running.drain(..).for_each(|(id, allocations)| engine.set_running(id, allocations));
+        engine.load_pending(&shapes, pending);
         engine.settle();
 
         let users = engine.pools.names.users.values();

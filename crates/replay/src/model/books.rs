@@ -92,7 +92,7 @@ impl<'a> Books<'a> {
     pub fn charge(&self, index: u32) -> Rc<Charge> {
         let slot = &mut self.charges.borrow_mut()[index as usize % CHARGES_KEPT];
         slot.take_if(|(job, _)| *job != index);
-        let work_out = || (index, Rc::new(self.work_out(self.job(index), false)));
+        let work_out = || (index, Rc::new(self.charge_as_asked(self.job(index))));
         Rc::clone(&slot.get_or_insert_with(work_out).1)
     }
 
@@ -102,15 +102,19 @@ impl<'a> Books<'a> {
         let has_limit = |it| matches!(self.history.shape(it).time, TimeLimit::Seconds(_));
         match self.history.components(job).all(has_limit) {
             true => self.charge(index),
-            false => Rc::new(self.work_out(job, true)),
+            false => Rc::new(self.charge_for(job, self.history.real_seconds(job), |_| false)),
         }
     }
 
-    fn work_out(&self, job: &Job, as_it_was: bool) -> Charge {
+    fn charge_as_asked(&self, job: &Job) -> Charge {
+        let mut times = self.history.components(job).map(|it| self.history.shape(it).time);
+        let is_endless = times.any(|time| time == TimeLimit::Unlimited);
+        let seconds = if is_endless { ENDLESS } else { self.history.real_seconds(job) };
+        self.charge_for(job, seconds, |time| !matches!(time, TimeLimit::Seconds(_)))
+    }
+
+    fn charge_for(&self, job: &Job, seconds: u64, is_default: fn(TimeLimit) -> bool) -> Charge {
         let components = || self.history.components(job);
-        let is_endless = components().any(|it| self.history.shape(it).time == TimeLimit::Unlimited);
-        let seconds =
-            if is_endless && !as_it_was { ENDLESS } else { self.history.real_seconds(job) };
         let has_names = components().all(|it| !it.nodes.is_empty());
         self.ledger.charge(components().map(|component| {
             let shape = self.history.shape(component);
@@ -120,7 +124,7 @@ impl<'a> Books<'a> {
                 total: shape.total(),
                 resources: self.history.resources[shape.resources as usize].clone(),
                 seconds,
-                has_default_time: !as_it_was && !matches!(shape.time, TimeLimit::Seconds(_)),
+                has_default_time: is_default(shape.time),
                 ..Size::default()
             };
             let nodes = (has_names && standing.limits_nodes())

@@ -12,9 +12,10 @@ use super::grants::footnote;
 use super::{BOLD, amount, holder, wrap};
 
 const BAR: usize = 10;
+const ROW_BYTES: usize = 100;
 
 pub fn usage(usage: &Usage, header: bool) -> String {
-    let mut text = String::new();
+    let mut text = String::with_capacity(usage.limits.len() * ROW_BYTES);
     if usage.limits.is_empty() {
         text += "No limits apply.\n";
     } else if header {
@@ -40,8 +41,14 @@ pub fn usage(usage: &Usage, header: bool) -> String {
     text
 }
 
-fn line(text: &mut String, limit: &str, [used, soft, hard, held, pending]: [&str; 5]) {
-    _ = write!(text, "{limit:<13} {used:>6} {soft:>6} {hard:>6} {held:>6} {pending:>7}");
+/// Padded by hand: there may be 100,000 lines, and `format!` pads a character at a time.
+fn line(text: &mut String, limit: &str, cells: [&str; 5]) {
+    let padding =
+        |cell: &str, width: usize| &"             "[..width.saturating_sub(cell.chars().count())];
+    text.extend([limit, padding(limit, 13)]);
+    for (cell, width) in cells.into_iter().zip([6, 6, 6, 6, 7]) {
+        text.extend([" ", padding(cell, width), cell]);
+    }
 }
 
 fn amounts(text: &mut String, name: &str, row: &Row, cells: [Option<&Number>; 5]) {
@@ -53,9 +60,14 @@ fn row(text: &mut String, row: &Row) {
     let adds_up = row.limit.adds_up(row.scope);
     let (used, soft, hard) = (adds_up.then_some(&row.used), row.soft.as_ref(), row.hard.as_ref());
     let cells = [used, soft, hard, unless_zero(&row.held), unless_zero(&row.pending)];
-    amounts(text, &format!("  {}", row.limit.key()), row, cells);
-    let bar = if adds_up { bar(row) } else { " ".repeat(BAR + 2) };
-    _ = writeln!(text, "  {bar}  {}", row.source);
+    amounts(text, &["  ", &row.limit.key()].concat(), row, cells);
+    text.push_str("  ");
+    if adds_up {
+        bar(text, row)
+    } else {
+        text.push_str(&" ".repeat(BAR + 2))
+    }
+    _ = writeln!(text, "  {}", row.source);
     for Member { user, used, pending, held, .. } in row.members.iter().flatten() {
         let name = format!("    {}", user.as_deref().map_or("(others)".to_owned(), plain));
         amounts(
@@ -73,7 +85,7 @@ fn unless_zero(number: &Number) -> Option<&Number> {
 }
 
 /// Usage against the hard limit. What is borrowed past the soft one is drawn as `+`.
-fn bar(row: &Row) -> String {
+fn bar(text: &mut String, row: &Row) {
     let value = |number: Option<&Number>| number.and_then(Number::as_f64).unwrap_or(f64::INFINITY);
     let [used, soft, hard] = [Some(&row.used), row.soft.as_ref(), row.hard.as_ref()].map(value);
     let full = if hard.is_finite() { hard } else { soft.max(used) };
@@ -88,6 +100,10 @@ fn bar(row: &Row) -> String {
         _ if used >= soft => AnsiColor::Yellow,
         _ => AnsiColor::Green,
     };
-    let (style, drawn) = (colour.on_default(), "#".repeat(own) + &"+".repeat(filled - own));
-    format!("[{style}{drawn}{style:#}{}]", ".".repeat(BAR - filled))
+    text.push('[');
+    if filled > 0 {
+        let (style, drawn) = (colour.on_default(), "#".repeat(own) + &"+".repeat(filled - own));
+        _ = write!(text, "{style}{drawn}{style:#}");
+    }
+    text.extend(std::iter::repeat_n('.', BAR - filled).chain([']']));
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use parking_lot::{Condvar, Mutex};
 use quota_policy::Map;
 
@@ -29,7 +29,7 @@ struct Slot {
 #[derive(Default)]
 struct State {
     answer: Option<(Arc<dyn Any + Send + Sync>, Instant)>,
-    failure: Option<String>,
+    failure: Option<Arc<Error>>,
     /// When the question that is under way was asked.
     asked: Option<Instant>,
     /// How long the last answer took.
@@ -40,7 +40,7 @@ pub struct Reading<T> {
     /// The last answer, and its age.
     pub answer: Option<(Arc<T>, Duration)>,
     /// Why the last attempt failed.
-    pub failure: Option<String>,
+    pub failure: Option<Arc<Error>>,
     /// By how much the question that is under way has taken longer than it did before.
     pub overdue: Option<Duration>,
 }
@@ -65,11 +65,13 @@ impl Answers {
             thread::spawn(move || {
                 let outcome = ask();
                 let mut state = slot.state.lock();
-                state.failure = outcome.as_ref().err().map(|error| format!("{error:#}"));
-                if let Ok(answer) = outcome {
-                    state.answer = Some((Arc::new(answer), Instant::now()));
-                    state.took = asked.elapsed();
-                }
+                state.failure = outcome
+                    .map(|answer| {
+                        state.answer = Some((Arc::new(answer), Instant::now()));
+                        state.took = asked.elapsed();
+                    })
+                    .err()
+                    .map(Arc::new);
                 state.asked = None;
                 slot.answered.notify_all();
             });
@@ -154,6 +156,7 @@ mod tests {
         answers.read("q".into(), far(), || Ok(1));
         answers.slot("q".into()).state.lock().took = Duration::ZERO;
         let reading = answers.read::<i32>("q".into(), far(), || anyhow::bail!("down"));
-        assert_eq!((*reading.answer.unwrap().0, reading.failure.as_deref()), (1, Some("down")));
+        assert_eq!(*reading.answer.unwrap().0, 1);
+        assert_eq!(reading.failure.unwrap().to_string(), "down");
     }
 }

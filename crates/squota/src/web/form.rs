@@ -1,5 +1,7 @@
 //! The fields of a query string or of a posted form, and what is wrong with them.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use quota_policy::Map;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -58,6 +60,18 @@ pub struct Draft {
     pub form: Form,
     /// Why it was not carried out.
     pub setback: Option<String>,
+    is_sent: AtomicBool,
+}
+
+impl Draft {
+    pub fn new(form: Form, setback: Option<String>) -> Self {
+        Self { form, setback, is_sent: AtomicBool::new(false) }
+    }
+
+    /// True the first time, so that a second click or a step back does nothing twice.
+    pub fn claim(&self) -> bool {
+        !self.is_sent.swap(true, Relaxed)
+    }
 }
 
 /// What is wrong with a form, by field. The empty name is the form as a whole.

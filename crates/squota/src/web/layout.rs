@@ -143,7 +143,7 @@ pub fn render(visit: &Visit, page: Page) -> Markup {
 
 fn alerts(visit: &Visit) -> Markup {
     let (silent, others): (Vec<_>, Vec<_>) =
-        visit.failures.iter().partition(|cause| cause.contains("cannot reach the Slurm"));
+        visit.failures.iter().partition(|(_, error)| slurm::is_unreachable(error));
     html! {
         @if visit.is_overdue || !silent.is_empty() {
             ({
@@ -151,13 +151,13 @@ fn alerts(visit: &Visit) -> Markup {
                     Tone::Bad,
                     "The controller does not answer.",
                     html! {
-                        @ for cause in silent { (sentence(cause)) " " }
+                        @ for (cause, _) in silent { (sentence(cause)) " " }
                         "What is shown may be out of date."
                     },
                 )
             })
         }
-        @for cause in others { (notice(Tone::Bad, "", sentence(cause))) }
+        @for (cause, _) in others { (notice(Tone::Bad, "", sentence(cause))) }
         @if let Some(fault) = visit.source.as_ref().and_then(|source| source.fault.as_ref()) {
             ({
                 notice(
@@ -176,6 +176,7 @@ fn done(visit: &Visit) -> Markup {
     let (title, more) = match visit.query.get("done") {
         "saved" => ("Saved.", "The change is in force within 2 seconds."),
         "granted" => ("Granted.", "It is in force within 2 seconds."),
+        "sent" => ("That grant was sent already.", "It was not given a second time."),
         "revoked" => ("Revoked.", "No running job is touched."),
         _ => return html! {},
     };

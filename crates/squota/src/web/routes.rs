@@ -36,7 +36,7 @@ const ASSETS: [(&str, &str, &str); 3] = [
 impl App {
     /// Asks for what the tabs show while the address is still being copied.
     pub fn warm_up(&self) {
-        for page in ["usage", "waiting", "rules"] {
+        for page in ["usage", "waiting", "rules", "lookup"] {
             self.get(page, Form::default());
         }
     }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use nix::unistd::getuid;
-use quota_policy::Set;
+use quota_policy::Map;
 use quota_protocol::answer::{RuleRow, Source};
 use quota_protocol::query::Query;
 use serde::de::DeserializeOwned;
@@ -32,7 +32,8 @@ pub struct Visit<'a> {
     pub page: &'a str,
     pub query: Form,
     pub source: Option<Arc<Source>>,
-    pub failures: Set<String>,
+    /// By their text, so that each is shown once.
+    pub failures: Map<String, Arc<Error>>,
     /// An answer is on its way.
     pub is_behind: bool,
     /// An answer should have come by now.
@@ -49,7 +50,7 @@ impl<'a> Visit<'a> {
             page,
             query,
             source: None,
-            failures: Set::default(),
+            failures: Map::default(),
             is_behind: false,
             is_overdue: false,
             age: Duration::ZERO,
@@ -67,7 +68,7 @@ impl<'a> Visit<'a> {
         let is_troubled = self.is_overdue || !self.failures.is_empty();
         let patience = [PATIENCE, if is_troubled { PATIENCE } else { FIRST_PATIENCE }];
         let reading = self.memory.answers.read(question, patience.map(|it| self.start + it), ask);
-        self.failures.extend(reading.failure);
+        self.failures.extend(reading.failure.map(|it| (format!("{it:#}"), it)));
         self.is_behind |= reading.overdue.is_some();
         self.is_overdue |= reading.overdue.is_some_and(|late| late >= PATIENCE * 3 / 4);
         let (answer, age) = reading.answer?;

@@ -135,7 +135,9 @@ pub fn form(visit: &mut Visit, drafts: &Shelf<Draft>) -> Option<Page> {
         }
         None => {
             let (review, mistakes) = match draft.map(|_| add(&form, true)) {
-                Some(Ok(granted)) => (review(&form, &granted, setback), Mistakes::default()),
+                Some(Ok(granted)) => {
+                    (review(visit.query.get("draft"), &granted, setback), Mistakes::default())
+                }
                 Some(Err(mistakes)) => (setback, mistakes),
                 None => Default::default(),
             };
@@ -201,7 +203,7 @@ fn editor(visit: &mut Visit, fields: Fields, review: Markup) -> Markup {
     }
 }
 
-fn review(form: &Form, granted: &Granted, setback: Markup) -> Markup {
+fn review(draft: &str, granted: &Granted, setback: Markup) -> Markup {
     html! {
         section #review.card.review tabindex="-1" autofocus aria-labelledby="review-title" {
             h2 #review-title { "Before you grant it" }
@@ -213,7 +215,7 @@ fn review(form: &Form, granted: &Granted, setback: Markup) -> Markup {
             }
             (effect(granted.diff.as_ref()))
             @for warning in &granted.warnings { (notice(Tone::Warning, "", sentence(warning))) }
-            input type="hidden" name="seen" value=(typed(form));
+            input type="hidden" name="seen" value=(draft);
             div.buttons {
                 button.primary name="action" value="save" { "Grant" }
             }
@@ -282,13 +284,15 @@ fn add(form: &Form, dry_run: bool) -> Result<Granted, Mistakes> {
 
 /// Returns where to go next.
 pub fn post(memory: &Memory, form: Form, drafts: &Shelf<Draft>) -> String {
+    let reviewed = drafts.get(form.get("seen")).filter(|it| typed(&it.form) == typed(&form));
     let outcome = match (form.get("revoke").parse(), form.get("action")) {
         (Ok(id), _) => {
             grant::revoke(id).map(|_| "revoked").map_err(|error| Some(format!("{error:#}")))
         }
-        (_, "save") if form.get("seen") != typed(&form) => {
+        (_, "save") if reviewed.is_none() => {
             Err(Some("nothing was granted, as the form had changed since the review".to_owned()))
         }
+        (_, "save") if reviewed.is_some_and(|it| !it.claim()) => Ok("sent"),
         (_, "save") => {
             add(&form, false).map(|_| "granted").map_err(|it| it.of("").map(str::to_owned))
         }
@@ -299,6 +303,6 @@ pub fn post(memory: &Memory, form: Form, drafts: &Shelf<Draft>) -> String {
             memory.answers.forget();
             format!("grants?done={done}")
         }
-        Err(setback) => format!("grant?draft={}", drafts.put(Draft { form, setback })),
+        Err(setback) => format!("grant?draft={}", drafts.put(Draft::new(form, setback))),
     }
 }

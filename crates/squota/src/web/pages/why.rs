@@ -41,7 +41,7 @@ pub fn page(visit: &mut Visit) -> Page {
             @for (name, report) in reports.iter() { (explained(name, report)) }
         }
     });
-    let is_missing = visit.failures.iter().any(|cause| cause.starts_with("there is no job"));
+    let is_missing = visit.failures.values().any(|error| error.is::<why::NoJob>());
     let content = content.or_else(|| is_missing.then(|| super::jobs::privacy(visit)));
     Page::new(Tab::Waiting, title, fixed).live(visit, content)
 }

@@ -77,7 +77,7 @@ pub fn post(memory: &Memory, form: Form, drafts: &Shelf<Draft>) -> String {
             Err(cause) => setback = Some(format!("nothing was saved: {cause:#}")),
         }
     }
-    format!("edit?draft={}", drafts.put(Draft { form, setback }))
+    format!("edit?draft={}", drafts.put(Draft::new(form, setback)))
 }
 
 /// True if the file has other values than the form was filled with.
