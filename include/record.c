@@ -103,31 +103,36 @@ void sq_job_digests(const uint32_t *ids, uint32_t *digests, size_t count)
 {
 	job_record_t *jobs[count + 1];
 
-	for (size_t index = 0; index < count; index++) {
-		if ((jobs[index] = find_job_record(ids[index]))) {
-			__builtin_prefetch(&jobs[index]->job_state);
-			__builtin_prefetch(&jobs[index]->priority);
-			__builtin_prefetch(&jobs[index]->state_reason);
-		}
-	}
+	for (size_t index = 0; index < count; index++)
+		jobs[index] = find_job_record(ids[index]);
 	for (size_t index = 0; index < count; index++)
 		digests[index] = jobs[index] ? digest_of(jobs[index]) : 0;
 }
 
+/* By real reads, as a processor drops the hints that it has no room for. */
 static void prefetch(const void *start, size_t size)
 {
 	for (size_t offset = 0; start && offset < size; offset += 64)
-		__builtin_prefetch((const char *) start + offset);
+		(void) ((const volatile char *) start)[offset];
 }
 
 void sq_prefetch_jobs(const uint32_t *ids, size_t count)
 {
 	job_record_t *jobs[count + 1];
+	size_t found = 0;
 
 	for (size_t index = 0; index < count; index++)
-		prefetch(jobs[index] = find_job_record(ids[index]), sizeof(job_record_t));
-	for (size_t index = 0; index < count; index++)
-		prefetch(jobs[index] ? jobs[index]->details : NULL, sizeof(job_details_t));
+		found += (jobs[found] = find_job_record(ids[index])) != NULL;
+	for (size_t index = 0; index < found; index++)
+		prefetch(jobs[index], sizeof(job_record_t));
+	for (size_t index = 0; index < found; index++) {
+		prefetch(jobs[index]->details, sizeof(job_details_t));
+		prefetch(jobs[index]->account, 1);
+		prefetch(jobs[index]->partition, 1);
+		prefetch(jobs[index]->state_desc, 1);
+	}
+	for (size_t index = 0; index < found; index++)
+		prefetch(jobs[index]->details ? jobs[index]->details->mc_ptr : NULL, 1);
 }
 
 struct sq_record sq_record(sq_job *record, int64_t now)

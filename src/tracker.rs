@@ -195,8 +195,10 @@ impl Tracker {
         state: State,
         depth: Depth,
     ) {
-        let known = engine.pending(job).filter(|(shape, _)| shape.len() == views.len());
-        if let Some((shape, _)) = known.filter(|_| depth == Depth::Glance) {
+        if depth == Depth::Glance
+            && let Some((shape, _)) = engine.pending(job)
+            && shape.len() == views.len()
+        {
             engine.update_pending(pending(engine, job, shape, views[0], state));
         } else {
             let shape: SmallVec<[_; 1]> =

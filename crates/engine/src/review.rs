@@ -42,7 +42,8 @@ impl Engine {
         if self.rules().use_spare_room() {
             self.spare.entitle(id, self.entitlement(id, &judgements));
             let queued = self.queued_counters_of(id).next().is_some();
-            if queued || judgements.iter().any(|it| !it.check.soft.is_empty()) {
+            let mut fitting = judgements.iter().filter(|it| it.check.fits_hard_limits());
+            if fitting.any(|it| queued || !it.check.soft.is_empty()) {
                 self.agenda.spare_users.insert(id);
             } else {
                 self.agenda.spare_users.swap_remove(&id);

@@ -58,6 +58,22 @@ fn a_job_is_not_hidden_behind_any_number_of_shapes_that_slurm_passes_over() {
 }
 
 #[test]
+fn a_limit_that_runs_short_late_finds_every_job_that_was_waiting() {
+    let mut world = World::new("[group.lab]\ncpus = 20");
+    world.submit(CAROL, request(20, 600));
+    // These wait for nodes, far from the limit, and are more than join a line in one step.
+    let on_busy_node = |minutes| Request { required_nodes: [0].into(), ..request(9, minutes) };
+    let waiting: Vec<_> = (1..=200).map(|it| world.submit(ALICE, on_busy_node(it))).collect();
+    assert!(waiting.iter().all(|&id| world.shows(id) == "open"));
+
+    let short = [(); 3].map(|()| world.submit(BOB, request(4, 10)));
+    assert_eq!(short.map(|id| world.shows(id)), ["running"; 3]);
+    assert!(waiting.iter().all(|&id| world.shows(id) == "QuotaGroupCpus"));
+    world.end(short[0]);
+    assert_eq!(world.shows(waiting[0]), "open");
+}
+
+#[test]
 fn later_jobs_use_the_share_that_is_set_aside_only_if_they_end_in_time() {
     let mut world = World::new(LAB);
     let running = world.submit(ALICE, request(4, 20));
