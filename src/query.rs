@@ -74,7 +74,7 @@ fn report(
                     _ => None,
                 };
                 let activity = Activity { attach_fault, ..stats::activity() };
-                packing::metrics(it.into_metrics(activity, grants::fault()))
+                packing::answer(it.into_metrics(activity, grants::fault()))
             })
         }
         (Query::Diff(texts), _) => {
@@ -108,7 +108,7 @@ fn report(
         (_, Some(cause)) => Err(format!("{}: {cause}", Token::BadPolicy).into()),
         (Query::Usage(selection), _) => {
             let tally = caller.report(state, |reporter| reporter.start_usage(selection))?;
-            reports::tally(state, caller, tally, |it| packing::usage(it.into_usage()))
+            reports::tally(state, caller, tally, |it| packing::answer(it.into_usage()))
         }
         (Query::Pool { holder, area, jobs }, _) => {
             let tally = caller.report(state, |it| it.start_pool(holder.as_ref(), area, jobs));

@@ -31,6 +31,10 @@ impl<T: Copy + Eq + Hash> Worklist<T> {
         }
     }
 
+    pub fn extend(&mut self, items: impl Iterator<Item = T>) {
+        items.for_each(|item| self.push(item));
+    }
+
     pub fn pop(&mut self) -> Option<T> {
         loop {
             let item = self.order.pop_front()?;

@@ -1,5 +1,8 @@
 //! The usual submission and the usual start, which plainly fit and so need no verdict worked out.
 
+use quota_policy::limit::Limit;
+
+use crate::choice::Demand;
 use crate::counter::CounterId;
 use crate::engine::Engine;
 use crate::job::{Allocation, Component, Pending};
@@ -32,18 +35,41 @@ impl Engine {
 
     /// Takes a new job as pending if it has ample room. Returns whether it did.
     pub fn add_if_ample(&mut self, shape: &[Component], job: Pending) -> bool {
-        if !self.has_policy || self.is_halted || self.pending.contains_key(&job.rank.job) {
+        if self.pending.contains_key(&job.rank.job) {
             return false;
         }
         let id = self.queue_for(shape);
-        let queue = &self.queues[id];
-        let is_ample = queue.choices.iter().all(|choice| choice.refusal().is_none())
-            && queue.demand.iter().all(|it| self.is_ample(it.counter, it.amount, job.tasks));
+        let is_ample = self.is_ample_for(id, job.tasks);
         match is_ample {
             true => self.move_pending(job.rank.job, Some((id, job))),
             false => self.drop_if_empty(id),
         }
         is_ample
+    }
+
+    /// Spares a preview the reviews of open queues with ample room. They would stay open, and bear on
+    /// other jobs only through the spare room.
+    pub(crate) fn skip_ample_reviews(&mut self) {
+        let (ample, others): (Vec<_>, Vec<_>) =
+            self.queues.ids().partition(|&id| self.is_ample_for(id, 1));
+        let needs_spare_room = |need: &Demand| {
+            let counter = &self.pools.counters[need.counter];
+            (counter.bound().soft.is_some() || counter.limit == Limit::Queued)
+                && !self.is_ample(need.counter, need.amount, 1)
+        };
+        if !others.iter().flat_map(|&id| &self.queues[id].demand).any(needs_spare_room) {
+            for id in ample.into_iter().filter(|&id| self.queues[id].blocked.is_empty()) {
+                self.agenda.queues.take(id);
+            }
+        }
+    }
+
+    fn is_ample_for(&self, id: QueueId, tasks: u32) -> bool {
+        let queue = &self.queues[id];
+        self.has_policy
+            && !self.is_halted
+            && queue.choices.iter().all(|choice| choice.refusal().is_none())
+            && queue.demand.iter().all(|it| self.is_ample(it.counter, it.amount, tasks))
     }
 
     /// Whether a job of one component fits every soft limit for as long as it could run, and nobody

@@ -123,6 +123,19 @@ impl Cluster {
         self.partitions.insert(name.into(), partition);
     }
 
+    /// Whether the two differ at most in which partitions are up.
+    pub fn sizes_jobs_as(&self, other: &Self) -> bool {
+        let is_alike = |(name, own): (&Arc<str>, &Partition)| {
+            other.partitions.get(name).is_some_and(|it| {
+                let Partition { takes_jobs, starts_jobs, .. } = *it;
+                Partition { takes_jobs, starts_jobs, ..own.clone() } == *it
+            })
+        };
+        self.kinds.iter().eq(&other.kinds)
+            && (&self.nodes, self.partitions.len()) == (&other.nodes, other.partitions.len())
+            && self.partitions.iter().all(is_alike)
+    }
+
     pub fn kind_index(&self, node: u32) -> Option<u32> {
         *self.nodes.get(node as usize)?
     }

@@ -115,8 +115,12 @@ impl Engine {
 
     /// Jobs name nodes by index, so the caller reads them again if the indexes have changed.
     pub fn set_cluster(&mut self, cluster: Cluster) {
-        if cluster != *self.cluster {
-            self.cluster = Arc::new(cluster);
+        let before = std::mem::replace(&mut self.cluster, Arc::new(cluster));
+        if before.sizes_jobs_as(&self.cluster) {
+            self.spare.discard_survey();
+            self.agenda.queues.extend(self.agenda.spare_users.iter().copied());
+            self.agenda.counters.extend(self.lines.counters());
+        } else {
             for id in self.queues.ids().collect::<Vec<_>>() {
                 self.queues[id].lessons = Lessons::default();
             }
@@ -128,9 +132,7 @@ impl Engine {
         if nodes != self.spare.unavailable {
             self.spare.unavailable = nodes;
             self.spare.outdate();
-            for id in self.queues.ids() {
-                self.lines.counters_of(id).for_each(|counter| self.agenda.counters.push(counter));
-            }
+            self.agenda.counters.extend(self.lines.counters());
         }
     }
 

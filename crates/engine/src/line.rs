@@ -85,6 +85,11 @@ impl Lines {
         self.lines.get(&counter)
     }
 
+    /// Those in whose line some queue stands.
+    pub fn counters(&self) -> impl Iterator<Item = CounterId> {
+        self.lines.iter().filter(|(_, line)| !line.all.is_empty()).map(|(counter, _)| *counter)
+    }
+
     /// The counters in whose lines a queue stands.
     pub fn counters_of(&self, queue: QueueId) -> impl Iterator<Item = CounterId> {
         let entries = self.listing(queue).into_iter().flat_map(|it| &it.entries);

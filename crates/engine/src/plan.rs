@@ -55,7 +55,7 @@ impl Engine {
             self.agenda.timed.keys().for_each(|&counter| self.agenda.counters.push(counter));
         }
         if self.rules().use_spare_room() && self.spare.tick(&self.cluster, &self.queues) {
-            self.agenda.spare_users.iter().for_each(|&queue| self.agenda.queues.push(queue));
+            self.agenda.queues.extend(self.agenda.spare_users.iter().copied());
         }
         for (counter, scan) in std::mem::take(&mut self.agenda.scans) {
             let next = self.offer_room(counter, scan);

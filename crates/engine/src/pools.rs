@@ -325,8 +325,8 @@ impl Pools {
             return pool.counters.clone();
         }
         let (id, limits) = (PoolId(self.pools.len() as u32), key.granted(&self.rules, limits()));
-        let counters: SmallVec<_> = (limits.iter().filter(|(_, bound)| bound.binds()))
-            .map(|(limit, it)| self.counters.push(Counter::new(id, key.scope, limit, it.clone())))
+        let counters: SmallVec<_> = (limits.into_iter().filter(|(_, bound)| bound.binds()))
+            .map(|(limit, it)| self.counters.push(Counter::new(id, key.scope, limit, it)))
             .collect();
         if !counters.is_empty() {
             self.pools.insert(

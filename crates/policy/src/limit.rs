@@ -269,6 +269,15 @@ impl Bound {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Limits(Vec<(Limit, Bound)>);
 
+impl IntoIterator for Limits {
+    type Item = (Limit, Bound);
+    type IntoIter = std::vec::IntoIter<Self::Item>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
 impl Limits {
     pub fn set(&mut self, limit: Limit, bound: Bound) {
         match self.0.binary_search_by_key(&limit, |(limit, _)| *limit) {

@@ -189,6 +189,9 @@ impl Table {
 
     /// The user's own limits, over those of the first of their groups here, over the wildcard's.
     pub fn limits_of_user(&self, identity: &Identity) -> Limits {
+        if self.named.is_empty() {
+            return self.wildcard.clone();
+        }
         let tiers = as_member(identity).map(|group| group.to_string());
         let tier = tiers.filter_map(|name| Some((self.named.get_index_of(&name)?, name))).min();
         let names = identity.user.spellings().into_iter().chain(tier.map(|(_, name)| name));

@@ -35,19 +35,39 @@ struct WithRows {
     limits: Packed,
 }
 
-pub fn usage(usage: Usage) -> String {
-    answer(usage, |it| &mut it.limits)
+/// A report that lacks its rows, and those, pool by pool. Joining 100,000 would take as long as packing them.
+pub struct Pooled<T>(pub T, pub Vec<Vec<Row>>);
+
+pub trait HasRows: Serialize {
+    fn rows(&mut self) -> &mut Vec<Row>;
 }
 
-pub fn metrics(metrics: Metrics) -> String {
-    answer(metrics, |it| &mut it.limits)
-}
-
-fn answer<T: Serialize>(mut report: T, rows: fn(&mut T) -> &mut Vec<Row>) -> String {
-    if rows(&mut report).len() <= FEW {
-        return wire::answer(report);
+impl HasRows for Usage {
+    fn rows(&mut self) -> &mut Vec<Row> {
+        &mut self.limits
     }
-    let limits = pack(std::mem::take(rows(&mut report)));
+}
+
+impl HasRows for Metrics {
+    fn rows(&mut self) -> &mut Vec<Row> {
+        &mut self.limits
+    }
+}
+
+impl<T: HasRows> Pooled<T> {
+    pub fn joined(mut self) -> T {
+        self.0.rows().extend(self.1.into_iter().flatten());
+        self.0
+    }
+}
+
+pub fn answer<T: HasRows>(pooled: Pooled<T>) -> String {
+    let count = pooled.1.iter().map(Vec::len).sum();
+    if count <= FEW {
+        return wire::answer(pooled.joined());
+    }
+    let Pooled(report, pools) = pooled;
+    let limits = pack(pools.into_iter().flatten(), count);
     let Ok(Value::Object(mut rest)) = serde_json::to_value(report) else {
         return wire::no_answer("internal error".to_owned());
     };
@@ -55,10 +75,10 @@ fn answer<T: Serialize>(mut report: T, rows: fn(&mut T) -> &mut Vec<Row>) -> Str
     wire::answer(WithRows { rest, limits })
 }
 
-fn pack(rows: Vec<Row>) -> Packed {
-    let mut packed = Packed { rows: Vec::with_capacity(rows.len()), ..Packed::default() };
+fn pack(rows: impl Iterator<Item = Row>, count: usize) -> Packed {
+    let mut packed = Packed { rows: Vec::with_capacity(count), ..Packed::default() };
     let mut kind = 0;
-    for (index, mut row) in rows.into_iter().enumerate() {
+    for (index, mut row) in rows.enumerate() {
         match (packed.names.last_mut(), row.name.take()) {
             (Some((last, run)), name) if *last == name => *run += 1,
             (_, name) => packed.names.push((name, 1)),
@@ -151,12 +171,16 @@ mod tests {
 
     #[test]
     fn many_rows_come_back_the_same_from_a_fifth_of_the_bytes() {
-        let limits = || (0..3000).map(row).collect();
-        let (on_limit, policy_fault) = (OnLimit::Hold, Some("broken".to_owned()));
-        let report =
-            Usage { on_limit, policy_fault, limits: limits(), closed: vec![], grants: vec![] };
-        let plain = wire::answer(&report);
-        let packed = usage(report);
+        let pooled = || {
+            let (on_limit, policy_fault) = (OnLimit::Hold, Some("broken".to_owned()));
+            let (limits, closed, grants) = Default::default();
+            let pool = |pool: u32| (3 * pool..3 * pool + 3).map(row).collect();
+            Pooled(
+                Usage { on_limit, policy_fault, limits, closed, grants },
+                (0..1000).map(pool).collect(),
+            )
+        };
+        let (plain, packed) = (wire::answer(pooled().joined()), answer(pooled()));
         assert!(5 * packed.len() < plain.len(), "{} of {}", packed.len(), plain.len());
         let read: Usage = wire::reply_in(&packed).unwrap().unwrap();
         assert_eq!(wire::answer(read), plain);

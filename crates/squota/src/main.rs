@@ -10,6 +10,7 @@ mod grant;
 mod metrics;
 mod names;
 mod output;
+mod parallel;
 mod queries;
 mod release;
 mod replay;

@@ -1,8 +1,5 @@
 //! `squota why`: Slurm's word on each job, from `squeue`, and the plugin's.
 
-use std::panic::resume_unwind;
-use std::thread;
-
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 use nix::unistd::getuid;
@@ -13,6 +10,7 @@ use quota_protocol::{JobId, plain};
 use serde::Serialize;
 
 use crate::output::{Output, to_stderr};
+use crate::parallel::both;
 use crate::{names, show, slurm, source};
 
 /// Say why jobs wait, their place in line, and by when the limits let them start
@@ -151,14 +149,11 @@ fn find(ids: &[String], users: &[String]) -> Result<(Vec<JobReport>, Vec<String>
     let guess: Option<Vec<_>> =
         ids.iter().map(|id| Some(Asked::job(JobId(id.parse().ok()?)))).collect();
     let guess = guess.unwrap_or_default();
-    let (listed, guessed) = thread::scope(|scope| {
-        let listed = scope.spawn(|| match ids {
-            [] => Ok((pending_of(users)?, Vec::new())),
-            _ => named(ids),
-        });
-        let guessed = ask(&guess);
-        (listed.join().unwrap_or_else(|panic| resume_unwind(panic)), guessed)
-    });
+    let list = || match ids {
+        [] => Ok((pending_of(users)?, Vec::new())),
+        _ => named(ids),
+    };
+    let (listed, guessed) = both(list, || ask(&guess));
     let (records, missing) = listed?;
     let asked: Vec<_> = records.iter().map(Record::asked).collect();
     let whys = if asked == guess { guessed } else { ask(&asked) }?;

@@ -10,7 +10,7 @@ use crate::Bench;
 use crate::client::{Batch, Client};
 use crate::probes::Metrics;
 use crate::report::{duration, durations, row, seconds_of, table, times};
-use crate::site::{Peer, every_limit, fill_live, occupy, rules, users, with_users};
+use crate::site::{OWNERS, Peer, every_limit, fill_live, occupy, rules, users, with_users};
 
 const SUBMITTERS: usize = 3000;
 /// By each owner. The first opens their totals, and shows in the p99.
@@ -81,6 +81,19 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         ("From saving the file to its being in force", noticed, misjudged[1]),
     ] {
         row!(name, durations(&seconds), wrong);
+    }
+    drop(cluster);
+    without_limits(bench)
+}
+
+/// What it costs only to read a request and its record, and to keep track of the job.
+fn without_limits(bench: &mut Bench) -> Result<()> {
+    table("Inside the hook, under an empty policy", &["Jobs queued", "Median"]);
+    let cluster = Peer::Quota("").start();
+    for size in [0, bench.options.jobs] {
+        bench.queues.load(&cluster, size)?;
+        fill_live(&cluster);
+        row!(size, duration(hook_times(bench, &cluster, &users(OWNERS), 10)?.0));
     }
     Ok(())
 }

@@ -22,10 +22,7 @@ fn start_eager(peer: Peer) -> Cluster {
 
 pub fn throughput(bench: &mut Bench) -> Result<()> {
     let policy = every_limit("on_limit = 'hold'", &format!("[user.alice]\njobs = {LIMIT}"));
-    // With as many CPUs as the limit has jobs, it shows how fast Slurm can launch them at all.
-    let narrow = format!("CPUs={LIMIT} RealMemory=64000");
-    let plain = Peer::Plain.site().conf(EAGER).nodes(&[(1, &narrow)]).start();
-    let clusters = [start_eager(Peer::Native), start_eager(Peer::Quota(&policy)), plain];
+    let clusters = [Peer::Native, Peer::Quota(&policy), Peer::Plain].map(start_eager);
     clusters[0].sacctmgr(&format!("modify user alice set MaxJobs={LIMIT}"));
     bench.settle()?;
 
@@ -46,7 +43,7 @@ pub fn throughput(bench: &mut Bench) -> Result<()> {
         &format!("{SHORT_JOBS} empty jobs under a limit of {LIMIT}, with `{EAGER}`"),
         &["Peer", "Rate", "To native"],
     );
-    let names = ["Native MaxJobs", "quota, hold", &format!("Plain Slurm on {LIMIT} CPUs")];
+    let names = ["Native MaxJobs", "quota, hold", "Plain Slurm, with no limit"];
     for (name, own) in names.iter().zip(&rates) {
         row!(name, spread(own, (1.0, "jobs/s")), times(ratio(own, &rates[0])));
     }
@@ -57,16 +54,25 @@ pub fn cycles(bench: &mut Bench) -> Result<()> {
     let (jobs, waiting) = (bench.options.jobs / 2, bench.options.jobs / 100);
     let policy = every_limit("on_limit = 'hold'", &format!("[account.lab]\njobs = {LIMIT}"));
     let peers = [Peer::Native, Peer::Quota(&policy), Peer::Plain];
-    let clusters = peers.map(start_eager);
+    let site = |peer: Peer| peer.site().conf(EAGER).conf(&format!("MaxArraySize={}", jobs + 1));
+    let clusters = peers.map(|peer| peer.start_site(site(peer)));
     clusters[0].sacctmgr(&format!("modify account lab set GrpJobs={LIMIT}"));
-    for cluster in &clusters {
+    for cluster in &clusters[..2] {
         bench.queues.load(cluster, jobs)?;
     }
     occupy(&clusters[2], "root", "-p live");
+    let held = Batch { array: format!("1-{jobs}"), ..Batch::new(&clusters[2], &["alice"], 1) };
+    let held = Batch { partition: "backlog".into(), ..held };
+    let array = Client::connect(&clusters[2])?.submit(&held)?.all_accepted()?.accepted[0];
+    // An update gives each task a record of its own.
+    clusters[2]
+        .admin()
+        .scontrol(&format!("update JobId={array}_[1-{jobs}] Priority=0"))
+        .succeeded();
     table(
         &format!(
             "Slurm's mean scheduling cycle, with {jobs} jobs blocked by a limit of {LIMIT}. \
-             Plain Slurm has their partition down, so it only walks past them"
+             Plain Slurm has as many held, which it walks past soonest"
         ),
         &["Cycle", "Native GrpJobs", "quota, hold", "Shorter by", "Plain Slurm", "Shorter by"],
     );

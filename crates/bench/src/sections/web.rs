@@ -14,6 +14,8 @@ use crate::site::{
     wait_for_holds, with_users,
 };
 
+const EDIT: &str = "edit?kind=rule&mode=edit&partition=live&users=u7";
+
 /// Each page, with something that it has only once its answers are in.
 const PAGES: [(&str, &str); 16] = [
     ("usage", ".bars"),
@@ -30,7 +32,7 @@ const PAGES: [(&str, &str); 16] = [
     ("grants", ".chip"),
     ("lookup?user=u7&partition=live", ".bars"),
     ("replay", "textarea"),
-    ("edit?kind=rule&mode=edit&partition=live&users=u7", ".amounts"),
+    (EDIT, ".amounts"),
     ("edit?kind=rule&mode=delete&partition=live&users=u7", ".diff"),
 ];
 
@@ -61,6 +63,17 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         row!(format!("`{page}`"), duration(first), durations(&later));
         bench.settle()?;
     }
+    browser.open(EDIT).fill("hard.cpus", "4").click("Review the change").shows("Before you save");
+    let review = format!("edit{}", browser.value("location.search").as_str().unwrap_or_default());
+    let reviews = (0..bench.options.rounds).map(|_| visit(&browser, &review, ".diff"));
+    row!("The review of an edit", "", durations(&reviews.collect::<Result<Vec<_>>>()?));
+    browser.open("grant?revoke=1").click("Revoke").shows("Revoked.");
+    bench.settle()?;
+    row!(
+        "`usage`, with no earlier answer to show",
+        duration(visit(&browser, "usage", ".bars")?),
+        ""
+    );
     row!("From starting `squota web` until `usage` is shown", duration(cold), "");
     Ok(())
 }

@@ -95,6 +95,7 @@ impl Preview {
         }
         running.drain(..).for_each(|(id, allocations)| engine.set_running(id, allocations));
         engine.load_pending(&shapes, pending);
+        engine.skip_ample_reviews();
         engine.settle();
 
         let users = engine.pools.names.users.values();

@@ -1,10 +1,10 @@
 //! The figures behind `squota metrics`.
 
 use quota_protocol::answer::{Activity, Metrics};
+use quota_protocol::packing::Pooled;
 
 use super::cursor::Cursor;
 use super::reporter::Reporter;
-use super::row;
 use super::tally::{Found, Tally, Task, Visit};
 use crate::queue::QueueId;
 
@@ -25,14 +25,14 @@ impl Reporter<'_> {
 }
 
 impl Tally {
-    pub fn into_metrics(self, activity: Activity, grants_fault: Option<String>) -> Metrics {
+    pub fn into_metrics(self, activity: Activity, grants_fault: Option<String>) -> Pooled<Metrics> {
         let Found { waiting, held, held_by_token, rows, .. } = self.found;
         let (running, pending) = self.records;
         // Jobs may have left between two slices.
         let dormant = pending.saturating_sub(waiting + held);
         let jobs =
             [("running", running), ("waiting", waiting), ("dormant", dormant), ("held", held)];
-        Metrics {
+        let metrics = Metrics {
             on_limit: self.rules.policy().on_limit,
             policy_in_force: self.has_policy,
             policy_fault: self.policy_fault,
@@ -45,7 +45,8 @@ impl Tally {
             grants: self.rules.grants().all().len(),
             grants_fault,
             activity,
-            limits: row::joined(rows.into_values().collect()),
-        }
+            limits: Vec::new(),
+        };
+        Pooled(metrics, rows.into_values().collect())
     }
 }

@@ -42,13 +42,6 @@ pub(super) fn idle(key: &PoolKey, name: Option<Arc<str>>, limit: Limit, bound: &
     }
 }
 
-/// In one allocation, as there may be 100,000.
-pub(super) fn joined(pools: Vec<Vec<Row>>) -> Vec<Row> {
-    let mut all = Vec::with_capacity(pools.iter().map(Vec::len).sum());
-    pools.into_iter().for_each(|rows| all.extend(rows));
-    all
-}
-
 impl Engine {
     pub(super) fn row(&self, id: CounterId) -> Row {
         let counter = &self.pools.counters[id];

@@ -7,6 +7,7 @@ use quota_policy::grant::Holder;
 use quota_policy::limit::Scope;
 use quota_policy::subset::{Field, Kind};
 use quota_protocol::answer::{Closed, Row, Usage};
+use quota_protocol::packing::Pooled;
 use quota_protocol::query::Selection;
 
 use super::cursor::{BATCH, Cursor};
@@ -21,7 +22,7 @@ use crate::verdict::Refusal;
 impl Reporter<'_> {
     /// All at once, for a caller who shares the engine with nobody.
     pub fn usage(&mut self, selection: Selection) -> Result<Usage, String> {
-        self.finish(self.start_usage(selection)?).map(Tally::into_usage)
+        self.finish(self.start_usage(selection)?).map(|it| it.into_usage().joined())
     }
 
     pub fn start_usage(&self, selection: Selection) -> Result<Tally, String> {
@@ -171,7 +172,7 @@ impl Reporter<'_> {
 }
 
 impl Tally {
-    pub fn into_usage(mut self) -> Usage {
+    pub fn into_usage(mut self) -> Pooled<Usage> {
         self.add_members_to_rows(usize::MAX);
         let shown: Option<Set<_>> = self.holders.take().map(|asked| {
             // A grant of `unlimited` can leave a group or an account of the viewer's with no row.
@@ -183,9 +184,10 @@ impl Tally {
         let grants = self.grants(|holder| shown.as_ref().is_none_or(|it| it.contains(holder)));
         let mut pools: Vec<_> = self.found.rows.into_iter().collect();
         pools.sort_by(|a, b| order(a).cmp(&order(b)));
-        let limits = row::joined(pools.into_iter().map(|(_, rows)| rows).collect());
+        let limits = Vec::new();
         let (on_limit, policy_fault) = (self.rules.policy().on_limit, self.policy_fault);
-        Usage { on_limit, policy_fault, limits, closed: self.found.closed, grants }
+        let usage = Usage { on_limit, policy_fault, limits, closed: self.found.closed, grants };
+        Pooled(usage, pools.into_iter().map(|(_, rows)| rows).collect())
     }
 }
 

@@ -6,11 +6,13 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use quota_engine::Decision;
 use quota_engine::job::{Owner, Pending, Rank, State};
+use quota_engine::report::{Preview, Proposal};
 use quota_engine::request::Request;
+use quota_policy::file::Texts;
 use quota_protocol::JobId;
 use quota_protocol::query::Selection;
 
-use crate::world::{World, component, node, request};
+use crate::world::{ALICE, World, component, node, request};
 
 #[derive(Clone, Copy, Debug)]
 struct Limits {
@@ -150,6 +152,15 @@ fn check_blocks(world: &mut World, limits: Limits) {
     }
 }
 
+/// The jobs that a preview says would be blocked, and unblocked.
+fn foretell(world: &World, policy: &str) -> [BTreeSet<JobId>; 2] {
+    let mut preview =
+        Preview::new(&world.engine, Proposal::Policy(Texts::single("quota.toml", policy)));
+    while preview.copy_jobs(&world.engine) {}
+    let diff = preview.work_out(|_| None).unwrap();
+    [diff.held, diff.released].map(|jobs| jobs.iter().map(|it| it.job).collect())
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(2),
@@ -181,5 +192,25 @@ proptest! {
         for row in usage.unwrap().limits {
             assert_eq!((row.used.as_u64(), row.held.as_u64()), (Some(0), Some(0)), "{row:?}");
         }
+    }
+
+    #[test]
+    fn a_preview_names_the_jobs_that_no_longer_fit_and_those_that_now_do(
+        before in 1..4u64,
+        after in 1..4u64,
+        jobs in prop::collection::vec((1..4u32, 1..3u32), 1..16),
+    ) {
+        // No node is large enough, so the jobs stay pending, each in a wait queue of its own.
+        let policy = |jobs| format!("on_limit = 'hold'\nuser.alice.cpus = {jobs}00\nuser.'*'.cpus = 9999");
+        let mut world = World::new(&policy(before));
+        for (minutes, &(uid, hundreds)) in (1..).zip(&jobs) {
+            world.submit(uid, request(hundreds * 100, minutes));
+        }
+        let too_large = |limit: u64| -> BTreeSet<_> {
+            let of_alice = (1..).zip(&jobs).filter(|(_, it)| it.0 == ALICE && u64::from(it.1) > limit);
+            of_alice.map(|(id, _)| JobId(id)).collect()
+        };
+        let (was, is) = (too_large(before), too_large(after));
+        assert_eq!(foretell(&world, &policy(after)), [&is - &was, &was - &is]);
     }
 }

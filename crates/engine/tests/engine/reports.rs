@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use quota_engine::job::{State, TimeLeft};
-use quota_engine::report::{Progress, Reporter, Tally};
+use quota_engine::report::{Preview, Progress, Proposal, Reporter, Tally};
+use quota_policy::file::Texts;
 use quota_policy::grant::Holder;
 use quota_protocol::JobId;
 use quota_protocol::answer::JobState;
@@ -67,6 +68,20 @@ fn the_first_slice_copies_no_long_list() {
     assert_eq!(reporter.advance(&mut tally, 20), Ok(Progress::Unfinished));
     assert!(tally.cost().steps < 20, "it stops before its steps are spent");
     assert_eq!(reporter.finish(tally).unwrap().into_whys()[0].as_ref().unwrap().place, Some(198));
+}
+
+#[test]
+fn a_preview_of_a_long_queue_misses_no_job() {
+    let mut world = World::new("on_limit = 'hold'\nuser.alice.jobs = 0");
+    let add = |index: u32| world.add(ALICE, request(1, 1 + index % 3), 1, State::Ready);
+    let jobs: Vec<_> = (0..5000).map(add).collect();
+    world.schedule();
+    let mut preview =
+        Preview::new(&world.engine, Proposal::Policy(Texts::single("quota.toml", "")));
+    assert!(preview.copy_jobs(&world.engine), "it takes several turns");
+    while preview.copy_jobs(&world.engine) {}
+    let released = preview.work_out(|_| None).unwrap().released;
+    assert_eq!(Vec::from_iter(released.iter().map(|it| it.job)), jobs);
 }
 
 #[test]

@@ -62,7 +62,7 @@ fn add_setting(settings: &mut Settings, word: &str) -> Result<()> {
 }
 
 fn apply(target: &RuleTarget, change: Change, out: Output) -> Result<()> {
-    let editor = Editor::open(target.file.as_deref(), target.dry_run)?;
+    let editor = Editor::open(target.file.as_deref(), None, target.dry_run)?;
     let users = target.users.iter().map(|word| Who::from(word.trim())).collect();
     let edit = Edit::Rules { partitions: target.partition.clone(), users, change };
     // Tried again if somebody saves the file from an editor meanwhile.

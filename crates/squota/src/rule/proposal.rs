@@ -1,20 +1,19 @@
 //! An edit of the policy file: worked out under the file's lock, weighed, and then saved.
 
-use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::thread;
 
 use anyhow::{Context, Result, ensure};
 use quota_policy::file::{self, Format, Texts};
 use quota_policy::lockout::lockouts;
 use quota_policy::policy::Policy;
 use quota_policy::subset::Kind;
-use quota_protocol::answer::Diff;
+use quota_protocol::answer::{Diff, Source};
 
 use super::edit::Change;
 use super::locked::LockedFile;
 use super::request::{Edit, parse};
+use crate::parallel::both;
 use crate::{names, slurm, source};
 
 /// A reason to stop that an admin may overrule.
@@ -55,9 +54,10 @@ pub fn policy_path() -> Result<PathBuf> {
 
 impl Editor {
     /// Of `file`, or else of the cluster's policy. A dry run touches nothing on disk.
-    pub fn open(file: Option<&Path>, dry_run: bool) -> Result<Self> {
+    /// `source` is what the controller has just said, if it has been asked.
+    pub fn open(file: Option<&Path>, source: Option<&Source>, dry_run: bool) -> Result<Self> {
         let path = file.map_or_else(policy_path, |path| Ok(path.to_owned()))?;
-        let misgiving = if file.is_none() { check_source(&path, dry_run)? } else { None };
+        let misgiving = if file.is_none() { check_source(&path, source, dry_run)? } else { None };
         ensure!(
             Format::of(&path) == Format::Toml,
             "only TOML can be edited: convert it first, with `squota convert {}`",
@@ -76,15 +76,13 @@ impl Editor {
         let file = LockedFile::open(&self.path)?;
         let old = parsed(&file.text).map_or_else(|| parse(&self.path, &file.text), Ok)?;
         let text = edit.apply(&self.path, &old, file.text.clone())?;
-        let (weighed, preview) = thread::scope(|scope| {
-            let weighed = scope.spawn(|| {
-                let policy = parse(&self.path, &text)?;
-                // Against the file, which another admin's edit may have put ahead of the plugin.
-                anyhow::Ok((lockouts(&old, &policy, names::identity), policy))
-            });
-            let preview = self.is_live.then(|| slurm::preview(Texts::single(&self.path, &text)));
-            (weighed.join().unwrap_or_else(|panic| resume_unwind(panic)), preview)
-        });
+        let weigh = || {
+            let policy = parse(&self.path, &text)?;
+            // Against the file, which another admin's edit may have put ahead of the plugin.
+            anyhow::Ok((lockouts(&old, &policy, names::identity), policy))
+        };
+        let preview = || self.is_live.then(|| slurm::preview(Texts::single(&self.path, &text)));
+        let (weighed, preview) = both(weigh, preview);
         let (locked_out, policy) = weighed?;
         let mut doubts = match &preview {
             Some(Err(error)) => vec![Doubt::Controller(format!("{error:#}"))],
@@ -135,8 +133,8 @@ impl Edit {
 }
 
 /// Fails if the controller reads another file. Returns a doubt that an admin may overrule.
-fn check_source(path: &Path, dry_run: bool) -> Result<Option<String>> {
-    let source = match source::ask() {
+fn check_source(path: &Path, known: Option<&Source>, dry_run: bool) -> Result<Option<String>> {
+    let source = match known.cloned().map_or_else(source::ask, Ok) {
         Ok(source) => source,
         // This host's file may be another cluster's.
         Err(error) if slurm::chosen_cluster().is_some() => return Err(error),

@@ -47,10 +47,12 @@ pub struct Reading<T> {
 
 impl Answers {
     /// Has `ask` run on a thread of its own. Waits for it until `deadline`, or until `first_deadline`
-    /// if there is neither an earlier answer nor a failure to show.
+    /// if there is neither an earlier answer nor a failure to show. An answer that has come `since`
+    /// is not asked for again.
     pub fn read<T: Send + Sync + 'static>(
         &self,
         question: String,
+        since: Instant,
         [deadline, first_deadline]: [Instant; 2],
         ask: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Reading<T> {
@@ -58,7 +60,10 @@ impl Answers {
         let mut state = slot.state.lock();
         let is_slow = state.took > QUICK;
         let rest = (state.took * REST).min(LONGEST_REST);
-        let is_fresh = is_slow && state.answer.as_ref().is_some_and(|(_, at)| at.elapsed() < rest);
+        let is_fresh = state
+            .answer
+            .as_ref()
+            .is_some_and(|&(_, at)| at > since || (is_slow && at.elapsed() < rest));
         if state.asked.is_none() && !is_fresh {
             let (slot, asked) = (Arc::clone(&slot), Instant::now());
             state.asked = Some(asked);
@@ -143,19 +148,31 @@ mod tests {
     #[test]
     fn a_page_does_not_wait_for_a_silent_controller_and_the_question_is_not_asked_twice() {
         let (answers, (answer, silence)) = (Answers::default(), mpsc::channel());
-        let reading = answers.read("q".into(), [Instant::now(); 2], move || Ok(silence.recv()?));
+        let reading = answers
+            .read("q".into(), Instant::now(), [Instant::now(); 2], move || Ok(silence.recv()?));
         assert!(reading.answer.is_none() && reading.overdue.is_some());
-        assert!(answers.read("q".into(), [Instant::now(); 2], || Ok(2)).answer.is_none());
+        assert!(
+            answers
+                .read("q".into(), Instant::now(), [Instant::now(); 2], || Ok(2))
+                .answer
+                .is_none()
+        );
         answer.send(1).unwrap();
-        assert!(answers.read("q".into(), far(), || Ok(1)).answer.is_some_and(|(it, _)| *it == 1));
+        assert!(
+            answers
+                .read("q".into(), Instant::now(), far(), || Ok(1))
+                .answer
+                .is_some_and(|(it, _)| *it == 1)
+        );
     }
 
     #[test]
     fn a_failure_is_given_with_the_answer_before_it() {
         let answers = Answers::default();
-        answers.read("q".into(), far(), || Ok(1));
+        answers.read("q".into(), Instant::now(), far(), || Ok(1));
         answers.slot("q".into()).state.lock().took = Duration::ZERO;
-        let reading = answers.read::<i32>("q".into(), far(), || anyhow::bail!("down"));
+        let reading =
+            answers.read::<i32>("q".into(), Instant::now(), far(), || anyhow::bail!("down"));
         assert_eq!(*reading.answer.unwrap().0, 1);
         assert_eq!(reading.failure.unwrap().to_string(), "down");
     }

@@ -67,7 +67,8 @@ impl<'a> Visit<'a> {
     ) -> Option<Arc<T>> {
         let is_troubled = self.is_overdue || !self.failures.is_empty();
         let patience = [PATIENCE, if is_troubled { PATIENCE } else { FIRST_PATIENCE }];
-        let reading = self.memory.answers.read(question, patience.map(|it| self.start + it), ask);
+        let reading =
+            self.memory.answers.read(question, self.start, patience.map(|it| self.start + it), ask);
         self.failures.extend(reading.failure.map(|it| (format!("{it:#}"), it)));
         self.is_behind |= reading.overdue.is_some();
         self.is_overdue |= reading.overdue.is_some_and(|late| late >= PATIENCE * 3 / 4);

@@ -6,7 +6,9 @@ mod view;
 
 use anyhow::Result;
 use maud::html;
+use quota_protocol::answer::Source;
 
+use crate::parallel::both;
 use crate::rule::{Doubt, Editor, Proposal};
 use crate::web::cache::Shelf;
 use crate::web::form::{Draft, Form, Mistakes};
@@ -41,7 +43,11 @@ pub fn page(visit: &mut Visit, drafts: &Shelf<Draft>) -> Option<Page> {
                 "someone else has changed this meanwhile. The form now has both changes".into(),
             );
         }
-        match propose(&form, &standing, true) {
+        // An earlier answer will not do if the controller has since fallen silent.
+        let is_fresh = visit.failures.is_empty() && !visit.is_behind;
+        let source = visit.source.clone().filter(|_| is_fresh);
+        let weigh = || propose(&form, &standing, source.as_deref(), true);
+        match both(weigh, || view::ask_ahead(visit, &form)).0 {
             Ok(mut proposal) => review = Some(Review::of(&mut proposal)),
             Err(found) => mistakes = found,
         }
@@ -89,21 +95,28 @@ fn catch_up(form: &mut Form, standing: &Standing) -> bool {
     now.map(|now| *form = fields::merged(form, &now)).is_some()
 }
 
-fn propose(form: &Form, standing: &Standing, dry_run: bool) -> Result<Proposal, Mistakes> {
+fn propose(
+    form: &Form,
+    standing: &Standing,
+    source: Option<&Source>,
+    dry_run: bool,
+) -> Result<Proposal, Mistakes> {
     if let Some(cause) = &standing.read_only {
         return Err(Mistakes::one("", cause));
     }
     let edit = fields::edit(form)?;
     let propose = |editor: Editor| editor.propose(&edit, |text| standing.policy_if_from(text));
-    Editor::open(None, dry_run).and_then(propose).map_err(|error| match error.downcast_ref() {
-        Some(faults) => fields::blame(form, faults),
-        None => Mistakes::one("", format!("{error:#}")),
+    Editor::open(None, source, dry_run).and_then(propose).map_err(|error| {
+        match error.downcast_ref() {
+            Some(faults) => fields::blame(form, faults),
+            None => Mistakes::one("", format!("{error:#}")),
+        }
     })
 }
 
 fn save(mut form: Form, standing: &Standing) -> Result<()> {
     catch_up(&mut form, standing);
-    let mut proposal = propose(&form, standing, false).map_err(|mistakes| {
+    let mut proposal = propose(&form, standing, None, false).map_err(|mistakes| {
         anyhow::Error::msg(mistakes.of("").unwrap_or("the form has a mistake").to_owned())
     })?;
     let review = Review::of(&mut proposal);

@@ -23,12 +23,20 @@ pub struct Review {
 impl Review {
     pub fn of(proposal: &mut Proposal) -> Self {
         let lockouts = std::mem::take(&mut proposal.diff.locked_out);
-        let lines = TextDiff::from_lines(proposal.old_text(), &proposal.text);
+        let [old, new] = [proposal.old_text(), &proposal.text]
+            .map(|it| Vec::from_iter(it.split_inclusive('\n')));
+        // Hashing each line of a large file takes longer than skipping those that stay.
+        let skipped = |same: usize| same.saturating_sub(CONTEXT);
+        let head = skipped(old.iter().zip(&new).take_while(|(a, b)| a == b).count());
+        let [old, new] = [&old[head..], &new[head..]];
+        let tail =
+            skipped(old.iter().rev().zip(new.iter().rev()).take_while(|(a, b)| a == b).count());
+        let lines = TextDiff::from_slices(&old[..old.len() - tail], &new[..new.len() - tail]);
         let hunk = |steps: Vec<_>| {
             let changes = steps.iter().flat_map(|step| lines.iter_changes(step));
             let line = |it: similar::Change<&str>| {
                 let index = it.new_index().or(it.old_index()).unwrap_or_default();
-                (it.tag(), index + 1, it.value().trim_end().to_owned())
+                (it.tag(), head + index + 1, it.value().trim_end().to_owned())
             };
             changes.map(line).collect()
         };

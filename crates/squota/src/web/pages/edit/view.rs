@@ -1,6 +1,8 @@
 //! The edit form.
 
 use maud::{Markup, html};
+use quota_protocol::answer::Inventory;
+use quota_protocol::query::Query;
 
 use super::fields::{entry_in, is_rule, was};
 use crate::show;
@@ -26,6 +28,14 @@ pub fn list_of(form: &Form) -> &'static str {
 }
 
 /// `review` is last in the form, so that Enter in a field reviews and never saves.
+/// Puts the questions that [`page`] will, which then need not wait for them.
+pub fn ask_ahead(visit: &mut Visit, form: &Form) {
+    if form.get("mode") != "delete" {
+        visit.partitions();
+        visit.ask::<Inventory>(Query::Inventory);
+    }
+}
+
 pub fn page(visit: &mut Visit, standing: &Standing, fields: Fields, review: Markup) -> Page {
     let (form, mode) = (fields.form, fields.form.get("mode"));
     let subject = match is_rule(form) {
