@@ -200,9 +200,10 @@ proptest! {
         after in 1..4u64,
         jobs in prop::collection::vec((1..4u32, 1..3u32), 1..16),
     ) {
-        // No node is large enough, so the jobs stay pending, each in a wait queue of its own.
+        // No node is up, so no job starts or sets a share aside. Each has a wait queue of its own.
         let policy = |jobs| format!("on_limit = 'hold'\nuser.alice.cpus = {jobs}00\nuser.'*'.cpus = 9999");
         let mut world = World::new(&policy(before));
+        (0..4).for_each(|node| world.drain(node));
         for (minutes, &(uid, hundreds)) in (1..).zip(&jobs) {
             world.submit(uid, request(hundreds * 100, minutes));
         }
