@@ -154,10 +154,10 @@ struct collector {
 	size_t room, count;
 };
 
-#endif
-
 static inline void mix(uint64_t *hash, uint64_t value)
 {
 	*hash = (*hash ^ value) * 0x9e3779b97f4a7c15;
 	*hash ^= *hash >> 32;
 }
+
+#endif

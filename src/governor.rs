@@ -19,7 +19,7 @@ use crate::{accounts, guard};
 
 const TICK: Duration = Duration::from_millis(100);
 
-/// The tick once nothing has happened for as long. Any hook ends it.
+/// The tick once nothing has happened for as long. A hook that has work to do ends it.
 const DOZE: Duration = Duration::from_secs(1);
 
 /// The longest that Slurm's locks are kept, give or take one batch.
@@ -61,7 +61,8 @@ pub fn run(generation: Generation) {
 }
 
 fn is_idle(state: &mut State) -> bool {
-    state.is_counted()
+    !std::mem::take(&mut state.is_stirred)
+        && state.is_counted()
         && state.tracker.sweep.is_quiet()
         && state.tracker.unnamed.is_empty()
         && !state.engine.needs_ticks()

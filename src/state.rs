@@ -56,6 +56,8 @@ pub struct State {
     pub loaded: Option<Vec<JobId>>,
     /// The governor has had nothing to do for a while, and ticks seldom.
     pub is_dozing: bool,
+    /// A hook has run since the governor last looked.
+    pub is_stirred: bool,
     layout_fault: Option<String>,
     layout_checked: bool,
     count: Count,
@@ -97,6 +99,7 @@ impl State {
 
     /// Something is happening, so the governor is to tick at its full rate.
     pub fn stir(&mut self) {
+        self.is_stirred = true;
         if std::mem::take(&mut self.is_dozing) {
             WORK_LEFT.notify_all();
         }

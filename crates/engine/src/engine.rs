@@ -181,6 +181,7 @@ impl Engine {
         for id in self.queues.ids().collect::<Vec<_>>() {
             self.shift_tasks(id, self.queues[id].tasks, true);
         }
+        self.members_kept = self.pools.member_count();
     }
 
     /// Takes a new state or rank of a job that is known to be pending.
@@ -188,7 +189,13 @@ impl Engine {
         let Some(&(queue, before)) = self.pending.get(&job.rank.job) else { return };
         if before != job {
             self.move_pending(job.rank.job, Some((queue, job)));
-        } else if let State::Blocked(shown) = job.state
+        } else {
+            self.check_label(queue, &job);
+        }
+    }
+
+    fn check_label(&mut self, queue: QueueId, job: &Pending) {
+        if let State::Blocked(shown) = job.state
             && self.queues[queue].allowance.token.is_some_and(|token| token != shown)
         {
             self.agenda.relabels.push(job.rank.job);
@@ -308,6 +315,7 @@ impl Engine {
                 }
             }
         }
+        to.into_iter().for_each(|(queue, job)| self.check_label(queue, &job));
         from.into_iter().for_each(|(queue, _)| self.drop_if_empty(queue));
     }
 

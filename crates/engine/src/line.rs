@@ -11,9 +11,6 @@ use crate::counter::{CounterId, PoolId};
 use crate::job::Rank;
 use crate::queue::QueueId;
 
-/// The queues that join a new line in one step.
-const JOINING: usize = 64;
-
 /// A queue, by the rank of its first job.
 pub type Place = (Rank, QueueId);
 
@@ -26,8 +23,6 @@ pub struct Line {
     open: BTreeSet<(u64, QueueId)>,
     /// No job in the line needs more.
     pub largest_need: u64,
-    /// In a new line, the next of its pool's queues to join.
-    joining: Option<QueueId>,
 }
 
 impl Line {
@@ -107,29 +102,27 @@ impl Lines {
         };
     }
 
-    /// Returns whether the line is new. It is then empty until [`Self::fill`] has done.
-    pub fn open(&mut self, counter: CounterId) -> bool {
-        let lines = self.lines.len();
-        let new = || Line { joining: Some(QueueId::default()), ..Line::default() };
-        self.lines.entry(counter).or_insert_with(new);
-        self.lines.len() > lines
+    /// Every queue that draws on a pool, whether or not it stands in a line.
+    pub fn members(&self, pool: PoolId) -> impl Iterator<Item = QueueId> {
+        let from_first = self.by_pool.range((pool, QueueId::default())..);
+        from_first.take_while(move |it| it.0 == pool).map(|it| it.1)
     }
 
-    /// Has a few more of the pool's queues join a new line. Returns whether all have.
-    pub fn fill(&mut self, counter: CounterId, pool: PoolId) -> bool {
-        let Some(line) = self.lines.get_mut(&counter) else { return true };
-        let Some(next) = line.joining else { return true };
-        let members = self.by_pool.range((pool, next)..).take_while(|it| it.0 == pool);
-        let mut queues = members.map(|it| it.1);
-        for queue in queues.by_ref().take(JOINING) {
-            if let Some(listing) = self.listings.get(&queue)
+    /// Gives a counter its line, which it then keeps. Returns false if it had one.
+    pub fn open(&mut self, counter: CounterId, pool: PoolId) -> bool {
+        if self.lines.contains_key(&counter) {
+            return false;
+        }
+        let mut line = Line::default();
+        for queue in self.members(pool) {
+            if let Some(listing) = self.listing(queue)
                 && let Some(entry) = listing.entries.iter().find(|it| it.counter == counter)
             {
                 line.enter(queue, listing, entry);
             }
         }
-        line.joining = queues.next();
-        line.joining.is_none()
+        self.lines.insert(counter, line);
+        true
     }
 
     /// Moves a queue to where it now stands, and calls `changed` for each line that this changes.

@@ -123,10 +123,7 @@ impl Engine {
     fn review_counter(&mut self, id: CounterId) {
         let counter = &self.pools.counters[id];
         if counter.is_short(self.now) {
-            self.lines.open(id);
-        }
-        if !self.lines.fill(id, counter.pool) {
-            return self.agenda.counters.push(id);
+            self.lines.open(id, counter.pool);
         }
         let Some(line) = self.lines.get(id) else { return };
         let claim = counter.binds_at_start().then(|| self.claim_on(id, line)).flatten();

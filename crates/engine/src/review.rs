@@ -80,7 +80,9 @@ impl Engine {
         for entry in listing.iter().flat_map(|it| &it.entries) {
             let counter = &mut self.pools.counters[entry.counter];
             counter.largest_need = counter.largest_need.max(entry.need);
-            if (entry.waits || counter.is_short(self.now)) && self.lines.open(entry.counter) {
+            if (entry.waits || counter.is_short(self.now))
+                && self.lines.open(entry.counter, counter.pool)
+            {
                 self.agenda.counters.push(entry.counter);
             }
         }
@@ -99,9 +101,8 @@ impl Engine {
             let counter = &self.pools.counters[need.counter];
             if counter.limit == Limit::Queued
                 && counter.room(self.now) < queue.tasks.waiting().into()
-                && self.lines.open(need.counter)
+                && self.lines.open(need.counter, counter.pool)
             {
-                self.lines.fill(need.counter, counter.pool);
                 self.agenda.counters.push(need.counter);
             }
         }

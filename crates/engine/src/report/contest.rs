@@ -110,12 +110,11 @@ impl Contest {
 impl Reporter<'_> {
     pub(super) fn find_rivals(&self, tally: &mut Tally) {
         let (engine, lines) = (&*self.engine, &tally.found.contest.lines);
-        // A shared limit's line lacks the jobs that fail their owner's, which will join it later.
         if lines.values().any(|row| row.scope != Scope::User) {
             return tally.tasks.push(Task::EveryQueue(Visit::Rivals));
         }
-        let places = lines.keys().filter_map(|&id| engine.lines.get(id)).flat_map(|line| &line.all);
-        let queues: Set<_> = places.map(|place| place.1).collect();
+        let pools = lines.keys().map(|&id| engine.pools.counters[id].pool);
+        let queues: Set<_> = pools.flat_map(|pool| engine.lines.members(pool)).collect();
         tally.visit(queues.into_iter().collect(), Visit::Rivals);
     }
 

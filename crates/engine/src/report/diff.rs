@@ -17,7 +17,7 @@ use super::reporter::unnamed;
 use crate::engine::Engine;
 use crate::job::{Allocation, Pending, Shape, State};
 
-/// Running jobs, and pending ones, that are copied in one turn.
+/// The jobs that are copied in one turn.
 const COPIES: usize = 2048;
 
 pub enum Proposal {
@@ -35,7 +35,8 @@ pub struct Preview {
     /// In order of id, each with the index of its shape.
     pending: Vec<(usize, Pending)>,
     running: Vec<(JobId, Box<[Allocation]>)>,
-    running_left: Vec<JobId>,
+    /// They are listed after the pending ones are copied, so that a job which starts is not missed.
+    running_left: Option<Vec<JobId>>,
 }
 
 impl Preview {
@@ -47,16 +48,24 @@ impl Preview {
             shapes: Map::default(),
             pending: Vec::with_capacity(engine.pending.len()),
             running: Vec::new(),
-            running_left: engine.running.keys().copied().collect(),
+            running_left: None,
         }
     }
 
     /// Returns whether there may be more.
     pub fn copy_jobs(&mut self, from: &Engine) -> bool {
-        let rest = self.running_left.len().saturating_sub(COPIES);
+        let Some(left) = &mut self.running_left else {
+            if !self.copy_pending(from) {
+                self.running_left = Some(from.running.keys().copied().collect());
+            }
+            return true;
+        };
         let running = |id| Some((id, from.running.get(&id)?.allocations.clone()));
-        self.running.extend(self.running_left.drain(rest..).filter_map(running));
+        self.running.extend(left.drain(left.len().saturating_sub(COPIES)..).filter_map(running));
+        !left.is_empty()
+    }
 
+    fn copy_pending(&mut self, from: &Engine) -> bool {
         let (copied, last) = (self.pending.len(), self.pending.last().map(|it| it.1.rank.job));
         let next = from.pending.range((last.map_or(Unbounded, Excluded), Unbounded));
         for (_, &(queue, job)) in next.take(COPIES) {
@@ -65,7 +74,7 @@ impl Preview {
             self.pending.push((known.index(), job));
             known.or_insert_with(|| Shape::clone(shape));
         }
-        rest > 0 || self.pending.len() == copied + COPIES
+        self.pending.len() == copied + COPIES
     }
 
     pub fn work_out(
@@ -94,6 +103,7 @@ impl Preview {
             }
         }
         running.drain(..).for_each(|(id, allocations)| engine.set_running(id, allocations));
+        pending.retain(|(_, job)| engine.allocations(job.rank.job).is_empty());
         engine.load_pending(&shapes, pending);
         engine.skip_ample_reviews();
         engine.settle();

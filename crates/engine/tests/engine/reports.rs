@@ -85,6 +85,27 @@ fn a_preview_of_a_long_queue_misses_no_job() {
 }
 
 #[test]
+fn a_preview_counts_a_job_that_starts_while_it_copies() {
+    let policy = |jobs| format!("on_limit = 'hold'\nuser.alice.jobs = {jobs}");
+    let mut world = World::new(&policy(1));
+    let first = world.add(ALICE, request(1, 1), 1, State::Ready);
+    let proposal = Proposal::Policy(Texts::single("quota.toml", &policy(0)));
+    let mut preview = Preview::new(&world.engine, proposal);
+    world.schedule();
+    assert_eq!(world.shows(first), "running");
+    while preview.copy_jobs(&world.engine) {}
+    assert_eq!(preview.work_out(|_| None).unwrap().exceeded.len(), 1);
+}
+
+#[test]
+fn jobs_that_wait_for_nodes_have_their_places_in_a_limit_that_nothing_uses_yet() {
+    let mut world = World::new("on_limit = 'hold'\nuser.alice.cpus = 100");
+    world.submit(CAROL, request(32, 600));
+    let jobs: Vec<_> = (1..=30).map(|minutes| world.submit(ALICE, request(10, minutes))).collect();
+    assert_eq!(world.reporter().why(jobs[29]).unwrap().place, Some(30));
+}
+
+#[test]
 fn members_who_share_a_node_each_have_it() {
     let mut world = World::new("group.lab.nodes = 2");
     [ALICE, ALICE, BOB, CAROL].into_iter().for_each(|uid| _ = world.submit(uid, request(1, 1)));

@@ -61,7 +61,7 @@ fn a_job_is_not_hidden_behind_any_number_of_shapes_that_slurm_passes_over() {
 fn a_limit_that_runs_short_late_finds_every_job_that_was_waiting() {
     let mut world = World::new("[group.lab]\ncpus = 20");
     world.submit(CAROL, request(20, 600));
-    // These wait for nodes, far from the limit, and are more than join a line in one step.
+    // These wait for nodes, far from the limit.
     let on_busy_node = |minutes| Request { required_nodes: [0].into(), ..request(9, minutes) };
     let waiting: Vec<_> = (1..=200).map(|it| world.submit(ALICE, on_busy_node(it))).collect();
     assert!(waiting.iter().all(|&id| world.shows(id) == "open"));
@@ -71,6 +71,21 @@ fn a_limit_that_runs_short_late_finds_every_job_that_was_waiting() {
     assert!(waiting.iter().all(|&id| world.shows(id) == "QuotaGroupCpus"));
     world.end(short[0]);
     assert_eq!(world.shows(waiting[0]), "open");
+}
+
+#[test]
+fn a_job_far_down_a_backlog_gets_the_new_token_at_one_look() {
+    let mut world = World::new("[user.alice]\njobs = 1");
+    let jobs: Vec<_> = (0..100).map(|_| world.submit(ALICE, request(1, 10))).collect();
+    let (last, relabellings) = (jobs[99], world.engine.relabellings());
+    world.set_policy("[user.alice]\ncpus = 1");
+    world.schedule();
+    assert_ne!(world.engine.relabellings(), relabellings);
+    world
+        .engine
+        .update_pending(Pending { rank: Rank::new(1, 0, None, last), ..world.status(last) });
+    world.schedule();
+    assert_eq!(world.shows(last), "QuotaUserCpus");
 }
 
 #[test]

@@ -72,6 +72,11 @@ impl Draft {
     pub fn claim(&self) -> bool {
         !self.is_sent.swap(true, Relaxed)
     }
+
+    /// After a failure, so that it can be sent again.
+    pub fn release(&self) {
+        self.is_sent.store(false, Relaxed);
+    }
 }
 
 /// What is wrong with a form, by field. The empty name is the form as a whole.

@@ -292,9 +292,11 @@ pub fn post(memory: &Memory, form: Form, drafts: &Shelf<Draft>) -> String {
         (_, "save") if reviewed.is_none() => {
             Err(Some("nothing was granted, as the form had changed since the review".to_owned()))
         }
-        (_, "save") if reviewed.is_some_and(|it| !it.claim()) => Ok("sent"),
+        (_, "save") if reviewed.as_ref().is_some_and(|it| !it.claim()) => Ok("sent"),
         (_, "save") => {
-            add(&form, false).map(|_| "granted").map_err(|it| it.of("").map(str::to_owned))
+            let added =
+                add(&form, false).inspect_err(|_| reviewed.iter().for_each(|it| it.release()));
+            added.map(|_| "granted").map_err(|it| it.of("").map(str::to_owned))
         }
         _ => Err(None),
     };

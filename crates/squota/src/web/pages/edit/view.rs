@@ -27,7 +27,6 @@ pub fn list_of(form: &Form) -> &'static str {
     if is_rule(form) { "rules" } else { "limits" }
 }
 
-/// `review` is last in the form, so that Enter in a field reviews and never saves.
 /// Puts the questions that [`page`] will, which then need not wait for them.
 pub fn ask_ahead(visit: &mut Visit, form: &Form) {
     if form.get("mode") != "delete" {
@@ -36,6 +35,7 @@ pub fn ask_ahead(visit: &mut Visit, form: &Form) {
     }
 }
 
+/// `review` is last in the form, so that Enter in a field reviews and never saves.
 pub fn page(visit: &mut Visit, standing: &Standing, fields: Fields, review: Markup) -> Page {
     let (form, mode) = (fields.form, fields.form.get("mode"));
     let subject = match is_rule(form) {
