@@ -80,7 +80,7 @@ fn report(
         (Query::Diff(texts), _) => {
             // A short policy can cost the controller gigabytes, and would show who is in which group.
             caller.must_be_operator("preview a policy")?;
-            let work = || reports::preview(Proposal::Policy(texts)).map(wire::answer);
+            let work = || reports::preview(move || Proposal::of_policy(&texts)).map(wire::answer);
             replies::start(Lane::Previews, uid, work).map(wire::answer)
         }
         (Query::Grants, _) => {

@@ -36,7 +36,8 @@ pub fn give(engine: &Engine, request: GrantRequest, caller: &Caller) -> Result<S
         grant.given_by = name_of(caller);
         grant.check()?;
         let before = limits_before(&grant, caller);
-        let diff = dry_run.then(|| preview(Proposal::Grant(grant.clone()))).transpose()?;
+        let proposal = Proposal::Grant(grant.clone());
+        let diff = dry_run.then(|| preview(|| Ok(proposal))).transpose()?;
         let grant = if dry_run { grant } else { grants::give(grant)? };
         let replaced = before.iter().flat_map(Limits::iter);
         let replaced =

@@ -90,12 +90,17 @@ pub fn inventory(cluster: &Arc<Cluster>, caller: &Caller) -> Result<String, Unan
 }
 
 /// Only for a thread that holds no lock.
-pub fn preview(proposal: Proposal) -> Result<Diff, String> {
-    let mut preview = replies::slice(|state| Preview::new(&state.engine, proposal))?;
+pub fn preview(
+    propose: impl FnOnce() -> Result<Proposal, String> + Send + 'static,
+) -> Result<Diff, String> {
+    let proposal = spawn_without_signals("quota-reports", propose)
+        .map_err(|error| format!("the preview cannot start: {error}"))?;
+    let mut preview = replies::slice(|state| Preview::new(&state.engine))?;
     while replies::slice(|state| preview.copy_jobs(&state.engine))? {}
     let deadline = Instant::now() + PREVIEW_PATIENCE;
     let patience = || deadline.saturating_duration_since(Instant::now());
-    let diff = preview.work_out(|uid| DIRECTORY.get(uid, patience()));
+    let proposal = || proposal.join().unwrap_or(Err("internal error".to_owned()));
+    let diff = preview.work_out(proposal, |uid| DIRECTORY.get(uid, patience()));
     // Freeing it takes a tenth as long as making it, which the caller need not wait for.
     _ = spawn_without_signals("quota-reports", move || drop(preview));
     diff

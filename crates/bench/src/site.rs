@@ -130,6 +130,20 @@ pub fn cancel_jobs(cluster: &Cluster, user: &str) {
     });
 }
 
+/// Makes `count` pending job records quickly, in equal shares for the batch's owners. They are tasks
+/// of arrays, and an update of all tasks but one gives each a record of its own.
+pub fn split_arrays(cluster: &Cluster, batch: &Batch, update: &str) -> Result<()> {
+    let (count, tasks) = (batch.owners.len(), batch.count / batch.owners.len());
+    let arrays = Batch { count, array: format!("1-{tasks}"), ..batch.clone() };
+    for ids in Client::connect(cluster)?.submit(&arrays)?.all_accepted()?.accepted.chunks(20) {
+        let some: Vec<_> = ids.iter().map(|id| format!("{id}_[2-{tasks}]")).collect();
+        cluster.admin().scontrol(&format!("update JobId={} {update}", some.join(","))).succeeded();
+    }
+    let next = Client::connect(cluster)?.submit(&Batch { count: 1, ..batch.clone() })?;
+    ensure!(next.all_accepted()?.accepted[0] as usize > batch.count, "the arrays were not split");
+    Ok(())
+}
+
 pub fn open_backlog(cluster: &Cluster) {
     cluster.admin().scontrol("update PartitionName=backlog State=UP").succeeded();
 }

@@ -164,24 +164,25 @@ impl Engine {
 
     pub(crate) fn queue_for(&mut self, shape: &[Component]) -> QueueId {
         self.queues.find(shape).unwrap_or_else(|| {
-            let id = self.queues.add(shape.into());
-            self.queues[id].opened = self.now;
+            let id = self.queues.add(shape.into(), self.now);
             self.use_members(shape.iter().map(|it| &it.owner), true);
             self.size_queue(id);
             id
         })
     }
 
-    /// Takes many at once, into an engine that has none. Each has the index of its shape.
+    /// Takes many at once, into an engine that has none. Each has the index of its shape. They are in
+    /// no counter until [`Self::size_queues`].
     pub(crate) fn load_pending(&mut self, shapes: &[&Shape], jobs: &[(usize, Pending)]) {
         self.queues.reserve(shapes.len());
-        let queues: Vec<_> = shapes.iter().map(|shape| self.queue_for(shape)).collect();
+        let mut queue_for = |shape: &Shape| {
+            self.queues
+                .find(shape)
+                .unwrap_or_else(|| self.queues.add(Shape::clone(shape), self.now))
+        };
+        let queues: Vec<_> = shapes.iter().map(|shape| queue_for(shape)).collect();
         jobs.iter().for_each(|(shape, job)| self.queues[queues[*shape]].shift(job, true));
         self.pending = jobs.iter().map(|&(at, job)| (job.rank.job, (queues[at], job))).collect();
-        for id in self.queues.ids().collect::<Vec<_>>() {
-            self.shift_tasks(id, self.queues[id].tasks, true);
-        }
-        self.members_kept = self.pools.member_count();
     }
 
     /// Takes a new state or rank of a job that is known to be pending.
@@ -407,6 +408,10 @@ impl Engine {
         for (id, job) in std::mem::take(&mut self.running) {
             self.count_running(id, job.allocations);
         }
+        self.size_queues();
+    }
+
+    pub(crate) fn size_queues(&mut self) {
         for id in self.queues.ids().collect::<Vec<_>>() {
             self.queues[id].allowance = Default::default();
             self.spare.entitle(id, None);

@@ -140,13 +140,13 @@ impl Queues {
         self.by_shape.reserve(queues);
     }
 
-    pub fn add(&mut self, shape: Shape) -> QueueId {
+    pub fn add(&mut self, shape: Shape, now: Timestamp) -> QueueId {
         let id = self.free.pop().unwrap_or_else(|| {
             self.slots.push(Queue::default());
             QueueId(self.slots.len() as u32 - 1)
         });
         self.by_shape.insert(Shape::clone(&shape), id);
-        self[id].shape = shape;
+        (self[id].shape, self[id].opened) = (shape, now);
         id
     }
 

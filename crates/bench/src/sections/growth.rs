@@ -4,13 +4,14 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::Result;
-use quota_sandbox::Cluster;
 
 use crate::Bench;
 use crate::client::{Batch, Client};
 use crate::probes::Metrics;
 use crate::report::{duration, median, row, seconds_of, table};
-use crate::site::{OWNERS, Peer, cancel_jobs, every_limit, occupy, users, with_users};
+use crate::site::{
+    OWNERS, Peer, cancel_jobs, every_limit, occupy, split_arrays, users, with_users,
+};
 
 const LIMIT: usize = 4;
 const SUBMISSIONS: usize = 300;
@@ -19,7 +20,6 @@ const RUNNING_TIME: Duration = Duration::from_secs(10);
 #[derive(Clone, Copy)]
 enum Made {
     OneByOne,
-    /// As tasks of arrays, which an update gives records of their own. That is much quicker.
     BySplitting,
 }
 
@@ -56,7 +56,10 @@ fn measure(bench: &Bench, owners: &[String], jobs: usize, made: Made) -> Result<
     let cluster = site.conf("SchedulerParameters=defer,batch_sched_delay=0").start();
     (0..LIMIT).for_each(|_| occupy(&cluster, "root", ""));
     let batch = Batch { script: "#!/bin/sh\n".into(), ..Batch::new(&cluster, owners, jobs) };
-    fill(&cluster, &batch, made)?;
+    match made {
+        Made::OneByOne => _ = Client::connect(&cluster)?.submit(&batch)?.all_accepted()?,
+        Made::BySplitting => split_arrays(&cluster, &batch, "Comment=split")?,
+    }
     cluster.controller().restart();
     bench.settle()?;
 
@@ -84,22 +87,5 @@ fn measure(bench: &Bench, owners: &[String], jobs: usize, made: Made) -> Result<
         diff,
         grant,
     );
-    Ok(())
-}
-
-fn fill(cluster: &Cluster, batch: &Batch, made: Made) -> Result<()> {
-    let mut client = Client::connect(cluster)?;
-    if let Made::OneByOne = made {
-        return client.submit(batch)?.all_accepted().map(drop);
-    }
-    let (count, array) = (batch.owners.len(), format!("1-{}", batch.count / batch.owners.len()));
-    let arrays = Batch { count, array: array.clone(), ..batch.clone() };
-    for ids in client.submit(&arrays)?.all_accepted()?.accepted.chunks(20) {
-        let tasks: Vec<_> = ids.iter().map(|id| format!("{id}_[{array}]")).collect();
-        cluster
-            .admin()
-            .scontrol(&format!("update JobId={} Comment=x", tasks.join(",")))
-            .succeeded();
-    }
     Ok(())
 }

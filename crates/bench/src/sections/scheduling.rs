@@ -10,7 +10,9 @@ use crate::Bench;
 use crate::client::{Batch, Client};
 use crate::probes::scheduling_cycles;
 use crate::report::{durations, median, ratio, row, spread, table, times};
-use crate::site::{EAGER, LONG_WAIT, Peer, every_limit, occupy, open_backlog, wait_for_holds};
+use crate::site::{
+    EAGER, LONG_WAIT, Peer, every_limit, occupy, open_backlog, split_arrays, wait_for_holds,
+};
 
 const LIMIT: usize = 4;
 const SHORT_JOBS: usize = 40;
@@ -61,14 +63,8 @@ pub fn cycles(bench: &mut Bench) -> Result<()> {
         bench.queues.load(cluster, jobs)?;
     }
     occupy(&clusters[2], "root", "-p live");
-    let held = Batch { array: format!("1-{jobs}"), ..Batch::new(&clusters[2], &["alice"], 1) };
-    let held = Batch { partition: "backlog".into(), ..held };
-    let array = Client::connect(&clusters[2])?.submit(&held)?.all_accepted()?.accepted[0];
-    // An update gives each task a record of its own.
-    clusters[2]
-        .admin()
-        .scontrol(&format!("update JobId={array}_[1-{jobs}] Priority=0"))
-        .succeeded();
+    let held = Batch { partition: "backlog".into(), ..Batch::new(&clusters[2], &["alice"], jobs) };
+    split_arrays(&clusters[2], &held, "Priority=0")?;
     table(
         &format!(
             "Slurm's mean scheduling cycle, with {jobs} jobs blocked by a limit of {LIMIT}. \

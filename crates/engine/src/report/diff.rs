@@ -3,12 +3,12 @@
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
-use quota_policy::Map;
 use quota_policy::file::Texts;
 use quota_policy::grant::Grant;
 use quota_policy::identity::Identity;
 use quota_policy::lockout::lockouts;
 use quota_policy::rules::Rules;
+use quota_policy::{Map, Set};
 use quota_protocol::JobId;
 use quota_protocol::answer::{Diff, Moved};
 use quota_protocol::token::Token;
@@ -22,13 +22,19 @@ const COPIES: usize = 2048;
 
 pub enum Proposal {
     /// In place of the one in force, under the same grants.
-    Policy(Texts),
+    Policy(Rules),
     Grant(Grant),
 }
 
-/// A change to try, and a copy of what it takes to try it.
+impl Proposal {
+    pub fn of_policy(texts: &Texts) -> Result<Self, String> {
+        let policy = texts.load().policy.map_err(|faults| faults.0[0].to_string())?;
+        Ok(Self::Policy(Rules::new(Arc::new(policy))))
+    }
+}
+
+/// A copy of what it takes to try a change.
 pub struct Preview {
-    proposal: Proposal,
     engine: Engine,
     /// By address, which is quicker to look up than what they say.
     shapes: Map<usize, Shape>,
@@ -41,9 +47,8 @@ pub struct Preview {
 
 impl Preview {
     /// It has no jobs yet. They are copied a few at a time, so that the engine is never busy for long.
-    pub fn new(engine: &Engine, proposal: Proposal) -> Self {
+    pub fn new(engine: &Engine) -> Self {
         Self {
-            proposal,
             engine: engine.without_jobs(),
             shapes: Map::default(),
             pending: Vec::with_capacity(engine.pending.len()),
@@ -77,34 +82,39 @@ impl Preview {
         self.pending.len() == copied + COPIES
     }
 
+    /// `propose` is called as late as can be, so that the policy can be read meanwhile.
     pub fn work_out(
         &mut self,
+        propose: impl FnOnce() -> Result<Proposal, String>,
         identity: impl Fn(u32) -> Option<Arc<Identity>>,
     ) -> Result<Diff, String> {
-        let Self { proposal, engine, shapes, pending, running, .. } = self;
+        let Self { engine, shapes, pending, running, .. } = self;
         let shapes: Vec<_> = shapes.values().collect();
-        let old = engine.policy().clone();
-        match proposal {
-            Proposal::Policy(texts) => {
-                let policy = texts.load().policy.map_err(|faults| faults.0[0].to_string())?;
-                engine.set_rules(Some(Arc::new(Rules::new(Arc::new(policy)))));
+        let started: Set<_> = running.iter().map(|(id, _)| *id).collect();
+        pending.retain(|(_, job)| !started.contains(&job.rank.job));
+        engine.load_pending(&shapes, pending);
+
+        let (old, grants) = (engine.policy().clone(), Arc::clone(engine.rules().grants()));
+        engine.pools.rules = Arc::new(match propose()? {
+            Proposal::Policy(rules) => {
+                engine.has_policy = true;
+                rules.with_grants(grants)
             }
             Proposal::Grant(grant) => {
-                let grants = engine.rules().grants().all().iter().cloned().chain([grant.clone()]);
-                engine.set_grants(Arc::new(grants.collect()));
+                let grants = grants.all().iter().cloned().chain([grant]);
+                engine.rules().with_grants(Arc::new(grants.collect()))
             }
-        }
+        });
         let policy = engine.policy().clone();
         engine.no_look_ahead = true;
         let owners = shapes.iter().map(|shape| &shape[0].owner);
         for uid in owners.chain(running.iter().map(|(_, given)| &given[0].owner)).map(|it| it.uid) {
             if engine.rules().use_identities() && engine.identity(uid).is_none() {
-                engine.set_identities([identity(uid).ok_or_else(|| unnamed(uid))?]);
+                engine.pools.learn(identity(uid).ok_or_else(|| unnamed(uid))?);
             }
         }
         running.drain(..).for_each(|(id, allocations)| engine.set_running(id, allocations));
-        pending.retain(|(_, job)| engine.allocations(job.rank.job).is_empty());
-        engine.load_pending(&shapes, pending);
+        engine.size_queues();
         engine.skip_ample_reviews();
         engine.settle();
 

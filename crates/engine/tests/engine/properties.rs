@@ -6,9 +6,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use quota_engine::Decision;
 use quota_engine::job::{Owner, Pending, Rank, State};
-use quota_engine::report::{Preview, Proposal};
+use quota_engine::report::Preview;
 use quota_engine::request::Request;
-use quota_policy::file::Texts;
 use quota_protocol::JobId;
 use quota_protocol::query::Selection;
 
@@ -154,10 +153,7 @@ fn check_blocks(world: &mut World, limits: Limits) {
 
 /// The jobs that a preview says would be blocked, and unblocked.
 fn foretell(world: &World, policy: &str) -> [BTreeSet<JobId>; 2] {
-    let mut preview =
-        Preview::new(&world.engine, Proposal::Policy(Texts::single("quota.toml", policy)));
-    while preview.copy_jobs(&world.engine) {}
-    let diff = preview.work_out(|_| None).unwrap();
+    let diff = world.preview(Preview::new(&world.engine), policy);
     [diff.held, diff.released].map(|jobs| jobs.iter().map(|it| it.job).collect())
 }
 

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use quota_engine::job::{State, TimeLeft};
-use quota_engine::report::{Preview, Progress, Proposal, Reporter, Tally};
-use quota_policy::file::Texts;
+use quota_engine::report::{Preview, Progress, Reporter, Tally};
 use quota_policy::grant::Holder;
 use quota_protocol::JobId;
 use quota_protocol::answer::JobState;
@@ -76,11 +75,7 @@ fn a_preview_of_a_long_queue_misses_no_job() {
     let add = |index: u32| world.add(ALICE, request(1, 1 + index % 3), 1, State::Ready);
     let jobs: Vec<_> = (0..5000).map(add).collect();
     world.schedule();
-    let mut preview =
-        Preview::new(&world.engine, Proposal::Policy(Texts::single("quota.toml", "")));
-    assert!(preview.copy_jobs(&world.engine), "it takes several turns");
-    while preview.copy_jobs(&world.engine) {}
-    let released = preview.work_out(|_| None).unwrap().released;
+    let released = world.preview(Preview::new(&world.engine), "").released;
     assert_eq!(Vec::from_iter(released.iter().map(|it| it.job)), jobs);
 }
 
@@ -89,12 +84,10 @@ fn a_preview_counts_a_job_that_starts_while_it_copies() {
     let policy = |jobs| format!("on_limit = 'hold'\nuser.alice.jobs = {jobs}");
     let mut world = World::new(&policy(1));
     let first = world.add(ALICE, request(1, 1), 1, State::Ready);
-    let proposal = Proposal::Policy(Texts::single("quota.toml", &policy(0)));
-    let mut preview = Preview::new(&world.engine, proposal);
+    let preview = Preview::new(&world.engine);
     world.schedule();
     assert_eq!(world.shows(first), "running");
-    while preview.copy_jobs(&world.engine) {}
-    assert_eq!(preview.work_out(|_| None).unwrap().exceeded.len(), 1);
+    assert_eq!(world.preview(preview, &policy(0)).exceeded.len(), 1);
 }
 
 #[test]

@@ -7,13 +7,14 @@ use quota_engine::cluster::{Capacity, Cluster, NodeKind, Partition, Unavailable,
 use quota_engine::job::{
     Allocation, Component, Owner, Pending, Preemptible, Rank, State, TimeLeft, Timestamp,
 };
-use quota_engine::report::{Reporter, Viewer};
+use quota_engine::report::{Preview, Proposal, Reporter, Viewer};
 use quota_engine::request::{Memory, Request, Time};
 use quota_engine::{Clearance, Decision, Engine, Fit, Manner, Place};
-use quota_policy::file::parse_toml;
+use quota_policy::file::{Texts, parse_toml};
 use quota_policy::identity::{Identity, Named};
 use quota_policy::rules::Rules;
 use quota_protocol::JobId;
+use quota_protocol::answer::Diff;
 
 /// The first two are in the group `lab`.
 pub const ALICE: u32 = 1;
@@ -163,6 +164,13 @@ impl World {
     pub fn reporter(&mut self) -> Reporter<'_> {
         let (engine, viewer) = (&mut self.engine, Viewer::default());
         Reporter { engine, viewer, policy_fault: None, look_up: &|_| Ok(None) }
+    }
+
+    /// Copies the jobs, and says what this policy would change.
+    pub fn preview(&self, mut preview: Preview, policy: &str) -> Diff {
+        while preview.copy_jobs(&self.engine) {}
+        let propose = || Proposal::of_policy(&Texts::single("quota.toml", policy));
+        preview.work_out(propose, |_| None).unwrap()
     }
 
     /// Starts open jobs in order of rank, passing over those that the idle nodes cannot hold.
