@@ -151,14 +151,17 @@ fn look(slurm: Read, generation: Generation, round: &mut Round) -> bool {
             tracker.reread(id, Depth::Glance);
         }
         tracker.read_again(slurm, engine);
-        while round.to_sweep > 0 && Instant::now() < deadline {
-            round.to_sweep = round.to_sweep.saturating_sub(tracker.sweep(slurm, engine).max(1));
-            if tracker.sweep.has_completed_lap() {
-                tracker.find_unknown(slurm);
-            }
-        }
     }
-    let has_more = round.to_sweep > 0 || !state.is_counted();
+    while round.to_sweep > 0 && guard.is_counted() && Instant::now() < deadline {
+        let State { tracker, engine, .. } = &mut *guard;
+        round.to_sweep = round.to_sweep.saturating_sub(tracker.sweep(slurm, engine).max(1));
+        if tracker.sweep.has_completed_lap() {
+            tracker.find_unknown(slurm);
+        }
+        // `job_submit` shares the read lock, and need not wait for the whole slice.
+        MutexGuard::bump(&mut guard);
+    }
+    let has_more = round.to_sweep > 0 || !guard.is_counted();
     MutexGuard::unlock_fair(guard);
     has_more
 }

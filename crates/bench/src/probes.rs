@@ -62,11 +62,12 @@ pub fn cpu_seconds(cluster: &Cluster, name: Option<&str>) -> Result<f64> {
     Ok(nanos.iter().sum::<f64>() / 1e9)
 }
 
-/// The mean main and backfill cycles since `sdiag --reset`, in seconds; 0 if none ran.
-pub fn scheduling_cycles(cluster: &Cluster) -> Result<[f64; 2]> {
+/// The `Mean` or `Max` main and backfill cycles since `sdiag --reset`, in seconds; 0 if none ran.
+pub fn scheduling_cycles(cluster: &Cluster, kind: &str) -> Result<[f64; 2]> {
     let sdiag = cluster.admin().run("sdiag").succeeded().stdout;
     let (main, backfill) = sdiag.split_once("Backfilling stats").context("unexpected sdiag")?;
-    Ok([main, backfill].map(|part| number_after(part, "Mean cycle:").unwrap_or(0.0) / 1e6))
+    Ok([main, backfill]
+        .map(|part| number_after(part, &format!("{kind} cycle:")).unwrap_or(0.0) / 1e6))
 }
 
 /// How many jobs the plugin holds, among those that `squeue OPTIONS` lists.

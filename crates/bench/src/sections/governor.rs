@@ -8,7 +8,7 @@ use quota_sandbox::Cluster;
 
 use crate::Bench;
 use crate::client::{Batch, Client};
-use crate::probes::{Metrics, cpu_seconds};
+use crate::probes::{Metrics, cpu_seconds, scheduling_cycles};
 use crate::report::{duration, durations, percent, quantile, row, seconds_of, table};
 use crate::site::{
     OWNERS, Peer, every_limit, fill_live_with, open_backlog, rules, users, wait_for_holds,
@@ -48,6 +48,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         row!(format!("Share of a core when nothing changes: {job}"), share);
     }
 
+    cluster.admin().run("sdiag --reset").succeeded();
     let (releases, commands) = release_times(&cluster, 5 * usize::from(bench.options.rounds))?;
     let p99 = quantile(&releases, 0.99);
     row!("From `scancel` until `squeue` shows the next job released", durations(&releases));
@@ -57,6 +58,9 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         "The slowest single `scancel` or `squeue` among those",
         duration(quantile(&commands, 1.0))
     );
+
+    let cycles = scheduling_cycles(&cluster, "Max")?.map(duration).join(", ");
+    row!("Slurm's longest main and backfill cycles meanwhile", cycles);
 
     let metrics = Metrics::read(&cluster);
     let (usual, longest) = (metrics.seconds("lock", 0.99)?, metrics.longest_lock_seconds()?);

@@ -127,7 +127,7 @@ fn watch_scheduler(peer: Peer, cluster: &Cluster, blocked: usize) -> Result<[f64
         set_state(cluster, "live", "UP");
         sleep(Duration::from_secs(1));
     }
-    let cycles = scheduling_cycles(cluster);
+    let cycles = scheduling_cycles(cluster, "Mean");
     ["live", "backlog"].into_iter().for_each(|partition| set_state(cluster, partition, "DOWN"));
     cycles
 }
