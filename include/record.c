@@ -173,6 +173,9 @@ struct sq_record sq_record(sq_job *record, int64_t now)
 		out.startable = startable_of(job);
 		out.planned_start = job->start_time > now ? job->start_time : 0;
 		out.last_cycle = last_cycle_for(job, now);
+		if (job->details->preempt_start_time)
+			out.preempts_until = job->details->preempt_start_time + slurm_conf.kill_wait +
+					     slurm_conf.msg_timeout;
 		out.is_dormant = (out.wait == SQ_HELD || (out.wait == SQ_READY && out.blocked)) &&
 				 !job->array_job_id && !job->het_job_id && !is_text(job->resv_name);
 	}

@@ -259,6 +259,8 @@ struct sq_record {
 	uint32_t tasks, startable;
 	/* Backfill's plan: a start, or 0 and the beginning of the last cycle that could have made one. */
 	int64_t planned_start, last_cycle;
+	/* Until when Slurm waits for the jobs that it has preempted for this one. */
+	int64_t preempts_until;
 	int64_t end, suspended;
 };
 

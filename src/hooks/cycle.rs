@@ -8,6 +8,7 @@ use quota_engine::{Clearance, Fit};
 use crate::fitting::Fitting;
 use crate::slurm::Write;
 use crate::state::{STATE, State};
+use crate::tracker::Depth;
 
 thread_local! {
     /// Tells backfill from the requests that Slurm serves while backfill pauses.
@@ -23,6 +24,10 @@ pub fn cycle(slurm: &mut Write, jobs_loaded: bool) {
         // Listing them cannot be done in slices, and for now no request is waiting for the locks.
         state.loaded = state.is_active().then(|| slurm.read().job_ids());
     } else if state.is_active() && state.is_counted() {
+        // Before backfill hides whether they have preempted.
+        for id in state.engine.open_claimants() {
+            state.tracker.reread(id, Depth::Glance);
+        }
         state.settle(slurm);
         state.apply(slurm);
         state.fit_again(slurm);

@@ -196,7 +196,8 @@ impl View<'_> {
 
     pub fn plan(&self) -> Plan {
         let start = Some(self.raw.planned_start as Timestamp).filter(|&start| start > 0);
-        Plan { start, cycle: self.raw.last_cycle as Timestamp }
+        let preempts_until = self.raw.preempts_until as Timestamp;
+        Plan { start, cycle: self.raw.last_cycle as Timestamp, preempts_until }
     }
 
     /// What a pending job asks for.

@@ -14,10 +14,16 @@ const IMMINENT_SECONDS: Timestamp = 60;
 
 impl Engine {
     /// Takes Slurm's plan for a job. Only that for the first of a queue matters.
-    pub fn note_plan(&mut self, id: JobId, plan: Plan) {
+    pub fn note_plan(&mut self, id: JobId, mut plan: Plan) {
         let Some(&(queue_id, job)) = self.pending.get(&id) else { return };
         if job.state != State::Ready || self.queues[queue_id].first() != Some(job.rank) {
             return;
+        }
+        let queue = &mut self.queues[queue_id];
+        queue.preempts_until = queue.preempts_until.max(plan.preempts_until);
+        if queue.preempts_until > self.now {
+            // It keeps its share while its victims end, or the next job would preempt for that too.
+            plan.start = Some(queue.opened);
         }
         let is_late = plan.start.is_some_and(|start| start > self.now + IMMINENT_SECONDS);
         let is_served = is_late

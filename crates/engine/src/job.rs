@@ -113,11 +113,13 @@ impl Pending {
 }
 
 /// What Slurm's backfill scheduler has in mind for a pending job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Plan {
     pub start: Option<Timestamp>,
     /// When the last cycle that could have planned it began; 0 while one is under way.
     pub cycle: Timestamp,
+    /// It has preempted others, and until then Slurm waits for them to go; 0 if it has not.
+    pub preempts_until: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

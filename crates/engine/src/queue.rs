@@ -52,6 +52,8 @@ pub struct Queue {
     pub blocked: BTreeSet<Rank>,
     pub allowance: Allowance,
     pub forecast: Forecast,
+    /// The latest that a plan has said. Backfill hides it while it plans the job.
+    pub preempts_until: Timestamp,
     /// Since when idle nodes have covered its first job, which Slurm plans to start later.
     pub served_since: Option<Timestamp>,
     /// Slurm has planned that with the nodes idle, so the job waits for something else.

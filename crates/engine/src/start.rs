@@ -176,7 +176,7 @@ impl Engine {
             self.entitle_those_passed(queue, job.rank);
             let queue = &mut self.queues[queue];
             (queue.forecast, queue.opened) = (Forecast::Unknown, self.now);
-            (queue.served_since, queue.is_delayed) = (None, false);
+            (queue.served_since, queue.is_delayed, queue.preempts_until) = (None, false, 0);
             queue.has_waited = !queue.blocked.is_empty();
             let request = &queue.shape[given.component].request;
             let longest = Sizing::new(&self.cluster, &given.partition, request).longest_seconds();

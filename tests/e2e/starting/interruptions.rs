@@ -60,11 +60,13 @@ fn nobody_is_preempted_for_a_job_that_is_over_its_limit() {
 
 #[test]
 fn with_room_for_one_of_four_jobs_only_one_preempts() {
-    let cluster = preempting(under_hold(ONE_JOB), "CANCEL").start();
+    let cluster = preempting(under_hold(ONE_JOB), "CANCEL").conf("KillWait=5").start();
     let alice = cluster.user("alice");
     let first = alice.sbatch("-p high -w n1").runs();
     for node in ["n2", "n3", "n4"] {
-        victim_on(&cluster, node);
+        // Backfill passes over the preempting job while a victim is slow to end.
+        let victim = format!("sbatch --exclusive -w {node} --wrap='trap \"\" TERM; sleep 600'");
+        cluster.user("bob").run(&victim).runs();
         alice.sbatch(&format!("-p high -w {node}")).waits_with("QuotaUserJobs");
     }
 

@@ -41,7 +41,10 @@ fn a_job_within_its_soft_limit_stays_open_when_a_later_one_borrows_past_it() {
     let mut world = World::new(SOFT);
     world.submit(CAROL, request(24, 30));
     let large = world.submit(ALICE, request(16, 60));
-    world.engine.note_plan(large, Plan { start: Some(world.now + 30 * 60), cycle: world.now });
+    world.engine.note_plan(
+        large,
+        Plan { start: Some(world.now + 30 * 60), cycle: world.now, ..Plan::default() },
+    );
     let borrower = world.submit(ALICE, request(1, 600));
     assert_eq!([world.shows(large), world.shows(borrower)], ["open", "running"]);
 }

@@ -129,13 +129,33 @@ fn a_job_that_waits_for_nodes_sets_its_share_aside_from_the_start_that_slurm_pla
     let mut world = World::new("[user.alice]\njobs = 1");
     world.submit(CAROL, request(24, 30));
     let large = world.submit(ALICE, request(32, 60));
-    world.engine.note_plan(large, Plan { start: Some(world.now + 30 * 60), cycle: world.now });
+    world.engine.note_plan(
+        large,
+        Plan { start: Some(world.now + 30 * 60), cycle: world.now, ..Plan::default() },
+    );
     let long = world.submit(ALICE, request(1, 31));
     assert_eq!(world.shows(long), "QuotaUserJobs");
 
-    world.engine.note_plan(large, Plan { start: None, cycle: world.now + 1 });
+    world.engine.note_plan(large, Plan { start: None, cycle: world.now + 1, ..Plan::default() });
     world.schedule();
     assert_eq!(world.shows(long), "running");
+}
+
+#[test]
+fn a_job_keeps_its_share_while_those_that_it_has_preempted_end() {
+    let mut world = World::new("[user.alice]\njobs = 1");
+    world.submit(CAROL, request(24, 30));
+    let large = world.submit(ALICE, request(32, 60));
+    let (unplanned, preempts_until) =
+        (Plan { cycle: world.now + 1, ..Plan::default() }, world.now + 40);
+    world.engine.note_plan(large, Plan { preempts_until, ..unplanned });
+    let small = world.submit(ALICE, request(1, 1));
+    for (seconds, shown) in [(39, "QuotaUserJobs"), (1, "running")] {
+        world.wait(seconds);
+        world.engine.note_plan(large, unplanned);
+        world.schedule();
+        assert_eq!(world.shows(small), shown);
+    }
 }
 
 #[test]
